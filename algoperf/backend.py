@@ -1,0 +1,140 @@
+"""What the harness needs from a framework, and the choice between the two."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+
+from algoperf import spec
+from algoperf.errors import InputError, unknown
+
+# Each framework's import name, which also begins the names of its backend and model files.
+FRAMEWORKS = {"jax": "jax", "pytorch": "torch"}
+KEYS_PER_STEP = 2  # One for `data_selection`, one for `update_params`.
+STEPS_PER_KEY_BLOCK = 64
+
+
+class Backend(Protocol):
+    """Implemented by `jax_backend.backend` and `torch_backend.backend`."""
+
+    @property
+    def losses(self) -> Mapping[str, Callable[..., dict[str, spec.Tensor]]]:
+        """Loss functions by name, each with the arguments of `Workload.loss_fn`."""
+
+    @property
+    def activations(self) -> Mapping[spec.LossType, Callable[[spec.Tensor], spec.Tensor]]:
+        """What turns logits into predictions."""
+
+    # Devices
+
+    def configure(self, *, tf32: bool, cold: bool) -> None:
+        """Sets the matmul precision and, if `cold`, turns off the compiler's disk cache."""
+
+    def devices(self) -> list[str]:
+        """Returns the kind of each device that shares a batch."""
+
+    def on_cpu(self) -> bool: ...
+
+    def to_device(self, batch: spec.Batch) -> spec.Batch:
+        """Places NumPy arrays on the devices, split by rows."""
+
+    def wait(self) -> None:
+        """Returns when the devices have done all the work that is queued."""
+
+    def compile_seconds(self) -> float | None:
+        """Returns this process's time in the compiler so far, if the framework tells."""
+
+    def trace(self, folder: str) -> Any:
+        """Returns a context that writes the framework's profile to `folder`."""
+
+    # Random keys
+
+    def key(self, seed: int) -> spec.RandomState: ...
+
+    def seed_of(self, rng: spec.RandomState) -> int:
+        """Returns a NumPy seed that stands for the key."""
+
+    def key_block(self, seed: int, block: int) -> list[spec.RandomState]:
+        """Returns the keys of `STEPS_PER_KEY_BLOCK` steps, drawn together to save time."""
+
+    # Models
+
+    def init_model(
+        self, model: ModuleType, config: Any, rng: spec.RandomState
+    ) -> spec.ModelInitState: ...
+
+    def describe_params(
+        self, params: spec.ParameterContainer
+    ) -> tuple[spec.ParameterShapeTree, spec.ParameterTypeTree]: ...
+
+    def forward(
+        self,
+        model: ModuleType,
+        config: Any,
+        params: spec.ParameterContainer,
+        state: spec.ModelAuxiliaryState,
+        batch: spec.Batch,
+        rng: spec.RandomState,
+        *,
+        train: bool,
+        dropout_rate: float,
+    ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]: ...
+
+    def compile(
+        self, params: spec.ParameterContainer, loss: Callable[..., Any]
+    ) -> Callable[..., Any]:
+        """Compiles the model in place, where that is the runner's job. Returns the loss to use."""
+
+    def for_evaluation(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Returns `function` made fast for calls that need no gradient."""
+
+    def all_finite(self, params: spec.ParameterContainer) -> bool: ...
+
+    # Checkpoints
+
+    def is_tensor(self, value: object) -> bool: ...
+
+    def export_tensor(self, tensor: spec.Tensor) -> tuple[np.ndarray, dict[str, Any]]:
+        """Returns the tensor's data, and as JSON what else `import_tensor` needs."""
+
+    def import_tensor(self, data: np.ndarray, details: dict[str, Any], like: Any) -> spec.Tensor:
+        """Rebuilds a tensor. `like` is what a fresh trial has in its place, if anything."""
+
+    def random_state(self) -> Any:
+        """Returns the state of the framework's global generators."""
+
+    def set_random_state(self, state: Any) -> None: ...
+
+
+_last_loaded: str | None = None
+
+
+def is_installed(framework: str) -> bool:
+    return importlib.util.find_spec(FRAMEWORKS[framework]) is not None
+
+
+def default_framework() -> str:
+    """Returns the framework in use; before there is one, JAX if it is installed."""
+    return _last_loaded or next(filter(is_installed, FRAMEWORKS), "jax")
+
+
+def require(framework: str) -> None:
+    if framework not in FRAMEWORKS:
+        raise unknown("framework", framework, FRAMEWORKS)
+    if not is_installed(framework):
+        raise InputError(
+            f"the framework {framework} is not installed. In the algoperf folder, run: "
+            f"pip install -c constraints.txt '.[{framework}]'"
+        )
+
+
+def load_backend(framework: str) -> Backend:
+    global _last_loaded
+    require(framework)
+    _last_loaded = framework
+    module = importlib.import_module(f"algoperf.{FRAMEWORKS[framework]}_backend.backend")
+    backend: Backend = module.BACKEND
+    return backend

@@ -1,0 +1,1 @@
+"""Prepared data on disk, and the stream of batches that is read from it."""

@@ -1,0 +1,50 @@
+"""What a data set gives the harness."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+from algoperf import spec
+from algoperf.data.download import Download
+from algoperf.data.store import Store, StoreWriter
+
+
+class TrainRows(Protocol):
+    """The endless sequence of training rows for one seed."""
+
+    def batch(self, start: int, count: int) -> spec.Batch:
+        """Returns `count` rows from position `start`, as NumPy arrays.
+
+        The result depends on nothing else, so a checkpoint need only store the position, and a
+        process can read its own share of a global batch.
+        """
+
+
+class EvalRows(Protocol):
+    """The examples of an evaluation split, in a fixed order."""
+
+    def __len__(self) -> int: ...
+
+    def batch(self, start: int, count: int) -> spec.Batch:
+        """As for training, but rows past the end are filled in and have weight 0."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """The functions take the workload's model settings, such as a vocabulary size, as `Any`."""
+
+    name: str
+    official_examples: dict[str, int]
+    downloads: tuple[Download, ...]
+    # Writes the raw files of a folder to a store. Returns whether they are the official data.
+    prepare: Callable[[Path, StoreWriter, Any], bool]
+    made_by_official_setup: Callable[[Path], bool]
+    # Writes the built-in data of a scale as raw files. Raise the version when they change.
+    generate: Callable[[Path, str], None]
+    generator_version: int
+    generated_examples: dict[str, int]
+    # From a store, the model settings and a seed.
+    train_rows: Callable[[Store, Any, int], TrainRows]
+    # From a store, the model settings, a split, and how many examples to take at most.
+    eval_rows: Callable[[Store, Any, str, int | None], EvalRows]

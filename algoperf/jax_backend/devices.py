@@ -1,0 +1,55 @@
+"""One mesh axis, `batch`, over all devices: parameters are replicated and batches are split."""
+
+import functools
+import re
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+
+@functools.cache
+def mesh() -> Mesh:
+    # `jax.make_mesh` would give explicit axes, which submissions do not expect.
+    return Mesh(np.array(jax.devices()), ("batch",))
+
+
+@functools.cache
+def replicated() -> NamedSharding:
+    return NamedSharding(mesh(), PartitionSpec())
+
+
+@functools.cache
+def by_rows() -> NamedSharding:
+    return NamedSharding(mesh(), PartitionSpec("batch"))
+
+
+def to_device(batch: Any) -> Any:
+    """Splits the rows among the devices. A few rows that do not divide go to all of them."""
+    divides = all(len(array) % mesh().size == 0 for array in jax.tree.leaves(batch))
+    return jax.device_put(batch, by_rows() if divides else replicated())
+
+
+def wait() -> None:
+    # All arrays, since a submission's state may hide some in objects that are not pytrees.
+    jax.block_until_ready(jax.live_arrays())
+
+
+class CompileTimer:
+    """Adds up the seconds that JAX spends tracing, lowering and compiling."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._spans: list[tuple[float, float]] = []
+        jax.monitoring.register_event_time_span_listener(self._record)
+
+    def _record(self, event: str, start_time: float, end_time: float, **_: Any) -> None:
+        if not re.fullmatch("/jax/core/compile/.*_duration", event):
+            return
+        # Traces nest, and the inner ones are reported first.
+        while self._spans and self._spans[-1][0] >= start_time:
+            inner_start, inner_end = self._spans.pop()
+            self.seconds -= inner_end - inner_start
+        self._spans.append((start_time, end_time))
+        self.seconds += end_time - start_time

@@ -1,0 +1,49 @@
+"""Pieces that the JAX models share."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def _mix(x: jax.Array) -> jax.Array:
+    """MurmurHash3's finaliser: each input bit flips each output bit half of the time."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
+
+
+class Dropout:
+    """Inverted dropout for one forward pass. Each call draws a mask of its own.
+
+    A mask is a keyed hash of each element's index. That fuses into the operations around it, and
+    is much cheaper to compile and to run than `jax.random`. The rate may be a traced value.
+    """
+
+    def __init__(self, rng: jax.Array | None = None, rate: float | jax.Array = 0.0) -> None:
+        self.rate = rate
+        self.is_off = isinstance(rate, int | float) and rate == 0
+        self._rng, self._calls = rng, 0
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if self.is_off:
+            return x
+        assert self._rng is not None, "training with dropout needs a random key"
+        self._calls += 1
+        key = jax.random.key_data(self._rng)
+        salt = np.uint32(self._calls * 0x9E3779B9 % 2**32)
+        index = jax.lax.iota(jnp.uint32, x.size).reshape(x.shape)
+        bits = _mix(_mix(index + key[0]) ^ (key[-1] + salt))
+        keep = (bits >> 8).astype(jnp.int32) >= jnp.asarray(self.rate * 2**24, jnp.int32)
+        return jnp.where(keep, x * (1 / (1 - self.rate)), 0)
+
+
+def attention(
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array, dropout: Dropout
+) -> jax.Array:
+    """Takes [batch, head, position, size] arrays, a scaled query and a mask that is true to attend.
+
+    XLA fuses the softmax. JAX's one-kernel attention needs half precision, which no flavor uses.
+    """
+    scores = jnp.einsum("bhqd,bhkd->bhqk", query, key)
+    weights = jax.nn.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min))
+    return jnp.einsum("bhqk,bhkd->bhqd", dropout(weights), value)

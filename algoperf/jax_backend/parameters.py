@@ -1,0 +1,51 @@
+"""The shapes and types of a Flax model's parameters, as the submission API gives them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from algoperf.spec import ParameterShapeTree, ParameterType, ParameterTypeTree, ShapeTuple
+
+ATTENTION_KERNELS = {
+    "query": ParameterType.ATTENTION_Q,
+    "key": ParameterType.ATTENTION_K,
+    "value": ParameterType.ATTENTION_V,
+    "out": ParameterType.ATTENTION_OUT,
+}
+
+
+def shapes(params: Mapping[str, Any]) -> ParameterShapeTree:
+    tree: ParameterShapeTree = jax.tree.map(lambda array: ShapeTuple(array.shape), params)
+    return tree
+
+
+def types(params: Mapping[str, Any], path: tuple[str, ...] = ()) -> ParameterTypeTree:
+    """The keys of this tree are in lower case, as in the official API."""
+    return {
+        name.lower(): types(child, (*path, name.lower()))
+        if isinstance(child, Mapping)
+        else _type(path, name)
+        for name, child in params.items()
+    }
+
+
+def types_like(params: Mapping[str, Any], lower_case: ParameterTypeTree) -> ParameterTypeTree:
+    """Returns the types under the parameters' own keys, so that `jax.tree.map` takes both."""
+    return {
+        name: types_like(child, lower_case[name.lower()])
+        if isinstance(child, Mapping)
+        else lower_case[name.lower()]
+        for name, child in params.items()
+    }
+
+
+def _type(path: tuple[str, ...], name: str) -> ParameterType:
+    layer, is_bias = path[-1], name == "bias"
+    if "layernorm" in layer:
+        return ParameterType.LAYER_NORM_BIAS if is_bias else ParameterType.LAYER_NORM_SCALE
+    if name == "embedding":
+        return ParameterType.EMBEDDING
+    if any("attention" in part for part in path):
+        return ParameterType.ATTENTION_BIAS if is_bias else ATTENTION_KERNELS[layer]
+    return ParameterType.BIAS if is_bias else ParameterType.WEIGHT

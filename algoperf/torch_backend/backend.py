@@ -1,0 +1,149 @@
+"""`algoperf.backend.Backend` for PyTorch.
+
+A model file has a module `Model(config)` that is called with a batch and a dropout rate, and the
+names of its `OUTPUT_PARAMETERS`.
+"""
+
+import atexit
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from algoperf import spec
+from algoperf.backend import KEYS_PER_STEP, STEPS_PER_KEY_BLOCK, Backend
+from algoperf.torch_backend import devices, parameters
+from algoperf.torch_backend.losses import ACTIVATIONS, LOSSES
+
+INTEGERS_BY_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def _keys(seed: list[int], count: int) -> list[np.ndarray]:
+    return list(np.random.default_rng(seed).integers(2**31 - 1, size=(count, 2), dtype=np.int32))
+
+
+class TorchBackend:
+    losses = LOSSES
+    activations = ACTIVATIONS
+
+    def __init__(self) -> None:
+        self._is_compiled = False
+
+    def configure(self, *, tf32: bool, cold: bool) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = tf32
+        torch.backends.cudnn.benchmark = True
+        if cold:
+            empty = tempfile.mkdtemp(prefix="algoperf-compile-")
+            atexit.register(shutil.rmtree, empty, ignore_errors=True)
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["TRITON_CACHE_DIR"] = empty
+
+    def devices(self) -> list[str]:
+        return ["cpu" if self.on_cpu() else torch.cuda.get_device_name(devices.device())]
+
+    def on_cpu(self) -> bool:
+        return devices.device().type == "cpu"
+
+    def to_device(self, batch: spec.Batch) -> spec.Batch:
+        return {name: devices.to_device(array) for name, array in batch.items()}
+
+    def wait(self) -> None:
+        devices.wait()
+
+    def compile_seconds(self) -> float | None:
+        return devices.compile_seconds()
+
+    def trace(self, folder: str) -> Any:
+        save = torch.profiler.tensorboard_trace_handler(folder)
+        return torch.profiler.profile(on_trace_ready=save)
+
+    def key(self, seed: int) -> spec.RandomState:
+        return _keys([seed], 1)[0]
+
+    def seed_of(self, rng: spec.RandomState) -> int:
+        return zlib.crc32(np.asarray(rng, np.int64).tobytes())
+
+    def key_block(self, seed: int, block: int) -> list[spec.RandomState]:
+        return _keys([seed, block], STEPS_PER_KEY_BLOCK * KEYS_PER_STEP)
+
+    def init_model(
+        self, model: ModuleType, config: Any, rng: spec.RandomState
+    ) -> spec.ModelInitState:
+        torch.manual_seed(int(rng[0]))  # Dropout goes on drawing from this generator.
+        return model.Model(config).to(devices.device()), None
+
+    def describe_params(
+        self, params: torch.nn.Module
+    ) -> tuple[spec.ParameterShapeTree, spec.ParameterTypeTree]:
+        return parameters.shapes(params), parameters.types(params)
+
+    def forward(
+        self,
+        model: ModuleType,
+        config: Any,
+        params: torch.nn.Module,
+        state: spec.ModelAuxiliaryState,
+        batch: spec.Batch,
+        rng: spec.RandomState,
+        *,
+        train: bool,
+        dropout_rate: float,
+    ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
+        if params.training != train:
+            params.train(train)
+        with torch.set_grad_enabled(train and torch.is_grad_enabled()):
+            return params(batch, dropout_rate), None
+
+    def compile(self, params: torch.nn.Module, loss: Callable[..., Any]) -> Callable[..., Any]:
+        self._is_compiled = True
+        params.compile()  # In place, so that the parameters keep their names.
+        return torch.compile(loss)
+
+    def for_evaluation(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @torch.no_grad()
+        def evaluate(*args: Any) -> Any:
+            if not self._is_compiled:
+                return function(*args)
+            # Evaluation has many shapes, and would use up the recompilations that training has.
+            with torch.compiler.set_stance("force_eager"):
+                return function(*args)
+
+        return evaluate
+
+    @torch.no_grad()
+    def all_finite(self, params: torch.nn.Module) -> bool:
+        return bool(torch.stack([tensor.sum() for tensor in params.parameters()]).sum().isfinite())
+
+    def is_tensor(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def export_tensor(self, tensor: torch.Tensor) -> tuple[np.ndarray, dict[str, Any]]:
+        # NumPy does not know bfloat16, so the bits are stored as integers.
+        bits = tensor.detach().cpu().view(INTEGERS_BY_SIZE[tensor.element_size()])
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        return bits.numpy(), {"dtype": dtype, "on_cpu": tensor.device.type == "cpu"}
+
+    @torch.no_grad()
+    def import_tensor(self, data: np.ndarray, details: dict[str, Any], like: Any) -> torch.Tensor:
+        tensor = torch.from_numpy(data).view(getattr(torch, details["dtype"]))
+        if self.is_tensor(like) and (like.shape, like.dtype) == (tensor.shape, tensor.dtype):
+            same_tensor: torch.Tensor = like.copy_(tensor)  # Other objects may refer to it.
+            return same_tensor
+        return tensor if details["on_cpu"] else tensor.to(devices.device())
+
+    def random_state(self) -> dict[str, torch.Tensor]:
+        on_gpu = {} if self.on_cpu() else {"cuda": torch.cuda.get_rng_state(devices.device())}
+        return {"cpu": torch.get_rng_state(), **on_gpu}
+
+    def set_random_state(self, state: dict[str, torch.Tensor]) -> None:
+        torch.set_rng_state(state["cpu"])
+        if "cuda" in state and not self.on_cpu():
+            torch.cuda.set_rng_state(state["cuda"], devices.device())
+
+
+BACKEND: Backend = TorchBackend()

@@ -1,0 +1,29 @@
+"""Pieces that the PyTorch models share."""
+
+import torch
+import torch.nn.functional as F
+
+
+def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
+    """Inverted dropout. A rate of 0, as in evaluation, draws nothing."""
+    if rate == 0:
+        return x
+    if x.device.type != "cpu" or torch.compiler.is_compiling():
+        return F.dropout(x, rate)
+    # The CPU draws one number at a time, so each 64-bit draw is made to serve four elements.
+    draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    bits = draws.view(torch.int16)[: x.numel()].view(x.shape)
+    dropped = round(rate * 2**16)
+    scale = bits.to(x.dtype).ge_(dropped - 2**15).mul_(2**16 / (2**16 - dropped))
+    return x * scale
+
+
+def attention(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, rate: float
+) -> torch.Tensor:
+    """Takes [batch, head, position, size] tensors, a scaled query and a mask, true to attend."""
+    if rate == 0 or query.device.type != "cpu":
+        return F.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate, scale=1.0)
+    # The CPU's fused kernel has no dropout.
+    bias = torch.where(mask, 0.0, torch.finfo(query.dtype).min)
+    return dropout((query @ key.mT).add_(bias).softmax(-1), rate) @ value

@@ -1,0 +1,1 @@
+"""Workloads as values, and the one class that submissions see them through."""

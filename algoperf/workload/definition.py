@@ -1,0 +1,67 @@
+"""A workload is a value. Variants and scales are `dataclasses.replace` on it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from algoperf import spec
+from algoperf.data.dataset import Dataset
+
+SCALES = ("mini", "full")
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    model: Any  # A frozen dataclass that the model files and the data set understand.
+    baseline_batch_size: int
+    eval_batch_size: int
+    eval_train_examples: int
+    # They hold for the built-in data at mini scale, and for the official data at full scale.
+    target: float
+    test_target: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Definition:
+    name: str
+    base: str  # The workload that this one is a variant of, or its own name.
+    package: str  # Holds `jax_model` and `torch_model`.
+    dataset: Dataset
+    loss: str  # A key of the backends' `losses`.
+    loss_type: spec.LossType
+    metric: str
+    higher_is_better: bool
+    default_dropout: float
+    # Takes the workload. Returns a function from the parameters, the model state, the rows of a
+    # split and a batch size to the metrics. It is kept, so it compiles once for all splits.
+    evaluator: Callable[[Any], Callable[[Any, Any, Any, int], dict[str, float]]]
+    full: Scale
+    mini: Scale
+    mini_rows: int  # The step hint at mini scale is this many rows, whatever the batch size.
+
+    def scale(self, name: str) -> Scale:
+        return {"mini": self.mini, "full": self.full}[name]
+
+    def variant(
+        self, suffix: str, *, full: tuple[float, float], mini: tuple[float, float], **model: Any
+    ) -> "Definition":
+        """Returns this workload with other model settings, and its (validation, test) targets."""
+
+        def change(scale: Scale, targets: tuple[float, float]) -> Scale:
+            changed = dataclasses.replace(scale.model, **model)
+            return dataclasses.replace(
+                scale, model=changed, target=targets[0], test_target=targets[1]
+            )
+
+        return dataclasses.replace(
+            self,
+            name=f"{self.name}_{suffix}",
+            full=change(self.full, full),
+            mini=change(self.mini, mini),
+        )
+
+    def meets(self, value: float, target: float | None) -> bool:
+        """The one rule for a hit: equal counts, NaN does not."""
+        if target is None:
+            return False
+        return value >= target if self.higher_is_better else value <= target

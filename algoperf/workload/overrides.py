@@ -1,0 +1,64 @@
+"""Applies `--config.<field>=<value>` to nested frozen dataclasses."""
+
+import ast
+import dataclasses
+import typing
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from algoperf.errors import InputError, unknown
+
+T = TypeVar("T")
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def override(value: T, overrides: Mapping[str, str]) -> T:
+    """Returns `value` with fields replaced. Unknown fields and wrong types are refused."""
+    declared, changes = _declared_types(value), {}
+    for name, text in overrides.items():
+        if name not in declared:
+            raise unknown("--config field", name, declared)
+        changes[name] = _parse(name, text, declared[name])
+    try:
+        return typing.cast(T, _replace(value, changes))
+    except InputError as error:
+        raise InputError(f"--config: {error}") from None
+
+
+def _declared_types(value: Any, prefix: str = "") -> dict[str, Any]:
+    declared = {}
+    for name, kind in typing.get_type_hints(type(value)).items():
+        if dataclasses.is_dataclass(getattr(value, name)):
+            declared |= _declared_types(getattr(value, name), f"{prefix}{name}.")
+        else:
+            declared[prefix + name] = kind
+    return declared
+
+
+def _parse(name: str, text: str, declared: Any) -> Any:
+    from ml_collections import config_dict  # Only a run with overrides pays for the import.
+
+    kind, *or_none = typing.get_args(declared) or [declared]
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = WORDS.get(text.lower(), text)
+    field = config_dict.placeholder(kind)
+    try:
+        # ml-collections would let None into any field, and a bool into a number.
+        if (value is None and not or_none) or (isinstance(value, bool) and kind is not bool):
+            raise TypeError
+        field.set(value)
+    except TypeError:
+        raise InputError(f"--config.{name}={text}: the value must be {kind.__name__}.") from None
+    return field.get()
+
+
+def _replace(value: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
+    fields = {
+        name: _replace(old, changes, f"{prefix}{name}.")
+        if dataclasses.is_dataclass(old)
+        else changes.get(prefix + name, old)
+        for name, old in vars(value).items()
+    }
+    return dataclasses.replace(value, **fields)

@@ -1,0 +1,1 @@
+"""The algorithms that ship with the benchmark. Each is an ordinary submission."""

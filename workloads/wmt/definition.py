@@ -1,0 +1,44 @@
+"""WMT German to English, and its three variants."""
+
+from algoperf import spec
+from algoperf.workload.definition import Definition, Scale
+from workloads.datasets.wmt import DATASET
+from workloads.wmt.config import Config
+from workloads.wmt.evaluation import Evaluator
+
+WMT = Definition(
+    name="wmt",
+    base="wmt",
+    package="workloads.wmt",
+    dataset=DATASET,
+    loss="softmax_cross_entropy",
+    loss_type=spec.LossType.SOFTMAX_CROSS_ENTROPY,
+    metric="bleu",
+    higher_is_better=True,
+    default_dropout=0.1,
+    evaluator=Evaluator,
+    full=Scale(
+        model=Config(),
+        baseline_batch_size=128,
+        eval_batch_size=128,
+        eval_train_examples=3072,
+        target=30.8491,
+        test_target=30.7219,
+    ),
+    mini=Scale(
+        model=Config(vocab_size=1024, max_length=64, width=64, heads=2, mlp_width=128, layers=2),
+        baseline_batch_size=16,
+        eval_batch_size=64,
+        eval_train_examples=64,
+        target=99.0,
+        test_target=99.0,
+    ),
+    mini_rows=16_000,
+)
+
+DEFINITIONS = (
+    WMT,
+    WMT.variant("post_ln", full=(30.0779, 29.8982), mini=(99.0, 99.0), pre_ln=False),
+    WMT.variant("attention_temp", full=(29.3379, 29.4143), mini=(99.0, 99.0), attention_temp=4.0),
+    WMT.variant("glu_tanh", full=(29.5779, 29.0515), mini=(99.0, 99.0), activation="tanh", glu=True),
+)

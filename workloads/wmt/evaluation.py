@@ -1,0 +1,74 @@
+"""Teacher-forced loss and accuracy, and BLEU of the beam search's translations.
+
+Sentences are sorted by length and each batch is cut to its longest, so little padding is computed.
+"""
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sacrebleu.metrics.bleu import BLEU
+
+from algoperf import spec
+from algoperf.backend import FRAMEWORKS
+from algoperf.workload.workload import Workload
+from workloads.datasets.wmt.rows import SingleRows
+from workloads.datasets.wmt.tokenizer import EOS
+from workloads.wmt.beam_search import beam_search
+
+NARROWEST_BATCH = 32
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
+class Evaluator:
+    def __init__(self, workload: Workload) -> None:
+        self._workload, self._config = workload, workload.settings.model
+        self._sums = workload.backend.for_evaluation(self._token_sums)
+        module = f"workloads.wmt.{FRAMEWORKS[workload.framework]}_decoder"
+        self._decoder = importlib.import_module(module).Decoder
+        self._scorers: dict[SingleRows, BLEU] = {}
+
+    def __call__(self, params: Any, state: Any, rows: SingleRows, size: int) -> dict[str, float]:
+        sums, translations = [], {}
+        for indices, batch in self._batches(rows, size):
+            sums.append(self._sums(params, state, self._workload.backend.to_device(batch)))
+            # Filler rows come last, so `zip` leaves them out.
+            found = self.translate(params, batch["inputs"])
+            translations.update(zip(indices, found, strict=False))
+        loss, hits, tokens = np.sum([[float(term) for term in terms] for terms in sums], axis=0)
+        # As in the official logs, a translation that never ends is cut to its first token.
+        ended = (ids if EOS in ids else ids[:1] for _, ids in sorted(translations.items()))
+        bleu = self._scorer(rows).corpus_score([*map(rows.tokenizer.decode, ended)], None)
+        return {"loss": loss / tokens, "accuracy": hits / tokens, "bleu": bleu.score}
+
+    def translate(self, params: Any, inputs: np.ndarray) -> list[list[int]]:
+        """Takes padded source sentences. A row of zeros is a filler and gets no translation."""
+        decoder = self._decoder(self._config, params, inputs)
+        return beam_search(decoder, inputs.any(axis=1), self._config.max_length)
+
+    def _token_sums(self, params: Any, state: Any, batch: spec.Batch) -> tuple[Any, Any, Any]:
+        mode, targets, weights = spec.ForwardPassMode.EVAL, batch["targets"], batch["weights"]
+        logits, _ = self._workload.model_fn(params, batch, state, mode, None, False)
+        loss = self._workload.loss_fn(targets, logits, weights)
+        hits = (logits.argmax(-1) == targets) * weights
+        return loss["summed"], hits.sum(), loss["n_valid_examples"]
+
+    def _batches(self, rows: SingleRows, size: int) -> Iterator[tuple[np.ndarray, spec.Batch]]:
+        """Sizes are rounded up to powers of two, so that JAX compiles few shapes."""
+        lengths = rows.lengths()
+        by_length = np.argsort(lengths, kind="stable")
+        size = min(size, _power_of_two(len(rows)))
+        for start in range(0, len(rows), size):
+            indices = by_length[start : start + size]
+            width = _power_of_two(max(int(lengths[indices[-1]]), NARROWEST_BATCH))
+            yield indices, rows.padded(indices, size, min(width, self._config.max_length))
+
+    def _scorer(self, rows: SingleRows) -> BLEU:
+        if rows not in self._scorers:
+            # `force` only silences a warning about text that looks tokenized.
+            self._scorers[rows] = BLEU(references=[rows.references()], force=True)
+        return self._scorers[rows]
