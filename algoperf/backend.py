@@ -100,8 +100,13 @@ class Backend(Protocol):
     def export_tensor(self, tensor: spec.Tensor) -> tuple[np.ndarray, dict[str, Any]]:
         """Returns the tensor's data, and as JSON what else `import_tensor` needs."""
 
-    def import_tensor(self, data: np.ndarray, details: dict[str, Any], like: Any) -> spec.Tensor:
-        """Rebuilds a tensor. `like` is what a fresh trial has in its place, if anything."""
+    def import_tensor(
+        self, data: np.ndarray, details: dict[str, Any], like: Any, claimed: dict[int, int]
+    ) -> spec.Tensor:
+        """Rebuilds a tensor. `like` is what a fresh trial has in its place, if anything.
+
+        `claimed` starts empty for each checkpoint, and is the backend's to track memory with.
+        """
 
     def random_state(self) -> Any:
         """Returns the state of the framework's global generators."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from algoperf import spec
@@ -23,13 +23,16 @@ class StepOptions:
 
     @classmethod
     def of(cls, hyperparameters: spec.Hyperparameters) -> Self:
+        return cls.from_point({} if hyperparameters is None else hyperparameters._asdict())
+
+    @classmethod
+    def from_point(cls, point: Mapping[str, Any]) -> Self:
         """Returns the default point with the given values. A misspelt name is an error."""
-        given = {} if hyperparameters is None else hyperparameters._asdict()
         names = [field.name for field in dataclasses.fields(cls)]
-        for name in given:
+        for name in point:
             if name not in names:
                 raise unknown("hyperparameter", name, names)
-        return cls(**given)
+        return cls(**point)
 
 
 @dataclasses.dataclass(frozen=True)

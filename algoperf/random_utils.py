@@ -22,7 +22,7 @@ def _draw(seed: Any, shape: tuple[int, ...]) -> np.ndarray:
     return np.random.RandomState(np.mod(seed, _BOUND)).randint(_BOUND, size=shape, dtype=np.int32)
 
 
-def PRNGKey(seed: int) -> spec.RandomState:  # noqa: N802
+def PRNGKey(seed: int) -> spec.RandomState:
     random = _jax_random()
     return random.PRNGKey(seed) if random else _draw(seed, (2, 2))[0]
 

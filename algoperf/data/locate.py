@@ -8,7 +8,8 @@ from typing import Any
 
 from algoperf import terminal
 from algoperf.data.dataset import Dataset
-from algoperf.data.store import Origin, Store, StoreWriter, is_store, open_store, writing
+from algoperf.data.download import fetch
+from algoperf.data.store import MANIFEST, Origin, Store, StoreWriter, is_store, open_store, writing
 from algoperf.errors import InputError
 
 
@@ -17,8 +18,24 @@ def cache_dir() -> Path:
     return Path(os.environ.get("ALGOPERF_CACHE_DIR") or default)
 
 
-def prepare(dataset: Dataset, source: Path, data_dir: Path, scale: str, model: Any) -> Store:
+def prepare(
+    dataset: Dataset,
+    source: Path,
+    data_dir: Path,
+    scale: str,
+    model: Any,
+    *,
+    download: bool = False,
+    overwrite: bool = False,
+) -> Store:
     """Turns the raw files in `source` into a store at `data_dir`."""
+    if is_store(data_dir) and not overwrite:
+        raise InputError(f"{data_dir / MANIFEST} exists. Pass --overwrite to replace that data.")
+    for file in dataset.downloads if download else ():
+        fetch(file, source)
+    if not source.is_dir():
+        problem = "is not a folder" if source.exists() else "does not exist"
+        raise InputError(f"--source {source} {problem}. Give the folder that holds the raw files.")
     with writing(data_dir) as writer:
         return writer.publish(dataset.name, scale, _import(dataset, source, writer, model))
 

@@ -97,7 +97,9 @@ class JaxBackend:
         train: bool,
         dropout_rate: float,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
-        return model.Model(config).apply({"params": params}, batch, Dropout(rng, dropout_rate)), None
+        return model.Model(config).apply(
+            {"params": params}, batch, Dropout(rng, dropout_rate)
+        ), None
 
     def compile(
         self, params: spec.ParameterContainer, loss: Callable[..., Any]
@@ -120,7 +122,9 @@ class JaxBackend:
         # NumPy's file format does not know bfloat16, so the bits are stored as integers.
         return np.asarray(tensor).view(f"u{tensor.dtype.itemsize}"), {"dtype": tensor.dtype.name}
 
-    def import_tensor(self, data: np.ndarray, details: dict[str, Any], like: Any) -> jax.Array:
+    def import_tensor(
+        self, data: np.ndarray, details: dict[str, Any], like: Any, claimed: dict[int, int]
+    ) -> jax.Array:
         value: Any
         if "key_impl" in details:
             value = jax.random.wrap_key_data(data, impl=details["key_impl"])

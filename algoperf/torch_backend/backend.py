@@ -125,15 +125,23 @@ class TorchBackend:
     def export_tensor(self, tensor: torch.Tensor) -> tuple[np.ndarray, dict[str, Any]]:
         # NumPy does not know bfloat16, so the bits are stored as integers.
         bits = tensor.detach().cpu().view(INTEGERS_BY_SIZE[tensor.element_size()])
-        dtype = str(tensor.dtype).removeprefix("torch.")
-        return bits.numpy(), {"dtype": dtype, "on_cpu": tensor.device.type == "cpu"}
+        return bits.numpy(), {
+            "dtype": str(tensor.dtype).removeprefix("torch."),
+            "on_cpu": tensor.device.type == "cpu",
+            "memory": tensor.untyped_storage().data_ptr(),
+        }
 
     @torch.no_grad()
-    def import_tensor(self, data: np.ndarray, details: dict[str, Any], like: Any) -> torch.Tensor:
+    def import_tensor(
+        self, data: np.ndarray, details: dict[str, Any], like: Any, claimed: dict[int, int]
+    ) -> torch.Tensor:
         tensor = torch.from_numpy(data).view(getattr(torch, details["dtype"]))
         if self.is_tensor(like) and (like.shape, like.dtype) == (tensor.shape, tensor.dtype):
-            same_tensor: torch.Tensor = like.copy_(tensor)  # Other objects may refer to it.
-            return same_tensor
+            # In place, since others may refer to it. But not into memory that the fresh state
+            # shares between two tensors and the saved state no longer did.
+            owner = claimed.setdefault(like.untyped_storage().data_ptr(), details["memory"])
+            if owner == details["memory"]:
+                return like.copy_(tensor)
         return tensor if details["on_cpu"] else tensor.to(devices.device())
 
     def random_state(self) -> dict[str, torch.Tensor]:

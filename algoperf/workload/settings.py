@@ -8,7 +8,7 @@ from typing import Any
 from algoperf.data.store import Origin
 from algoperf.errors import InputError
 from algoperf.workload.definition import Definition
-from algoperf.workload.flavors import Flavor
+from algoperf.workload.flavors import V1_0, Flavor
 from algoperf.workload.overrides import override
 
 MINI_EVALUATIONS = 20  # Within the step hint.
@@ -78,3 +78,20 @@ def resolve(
     settings = update(step_hint=max(1, definition.mini_rows // settings.batch_size))
     period = math.ceil(settings.step_hint / MINI_EVALUATIONS)
     return update(budget=settings.step_hint, eval_period=period)
+
+
+def model_settings(definition: Definition, scale: str, overrides: Mapping[str, str]) -> Any:
+    """Returns only the model's settings, which are all that preparing data depends on."""
+    for name in overrides:
+        if not name.startswith("model."):
+            raise InputError(f"--config.{name} is not a model setting. Pass it to the run instead.")
+    return resolve(definition, scale, V1_0, overrides=overrides).model
+
+
+def check_device_count(settings: Settings, devices: int) -> None:
+    for name in ("batch_size", "eval_batch_size"):
+        if getattr(settings, name) % devices:
+            raise InputError(
+                f"{name} {getattr(settings, name)} cannot be split among {devices} devices. "
+                f"Pass --config.{name} with a multiple of {devices}."
+            )

@@ -19,13 +19,18 @@ class Config:
     heads: int = 16
     mlp_width: int = 1024
     layers: int = 6  # In each of the two stacks.
+    # The table is stored divided by this. The model starts as the same function, but a step of
+    # Adam's size moves its embeddings that much further, so a short run can learn them.
+    embedding_scale: float = 1.0
     pre_ln: bool = True
     attention_temp: float = 1.0
     activation: str = "relu"
     glu: bool = False
 
     def __post_init__(self) -> None:
-        least = dict(vocab_size=16, max_length=2, width=4, heads=1, mlp_width=1, layers=1)
+        least = dict(
+            vocab_size=16, max_length=2, width=4, heads=1, mlp_width=1, layers=1, embedding_scale=1
+        )
         for name, bound in least.items():
             if getattr(self, name) < bound:
                 raise InputError(f"model.{name} must be at least {bound}.")
@@ -41,6 +46,10 @@ class Config:
     @property
     def query_scale(self) -> float:
         return float(self.attention_temp / self.head_size**0.5)
+
+    @property
+    def logit_scale(self) -> float:
+        return float(self.embedding_scale / self.width**0.5)
 
     def position_codes(self) -> np.ndarray:
         """[max_length, width]: sines in the first half of a row, cosines in the second."""

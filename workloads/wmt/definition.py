@@ -40,5 +40,7 @@ DEFINITIONS = (
     WMT,
     WMT.variant("post_ln", full=(30.0779, 29.8982), mini=(99.0, 99.0), pre_ln=False),
     WMT.variant("attention_temp", full=(29.3379, 29.4143), mini=(99.0, 99.0), attention_temp=4.0),
-    WMT.variant("glu_tanh", full=(29.5779, 29.0515), mini=(99.0, 99.0), activation="tanh", glu=True),
+    WMT.variant(
+        "glu_tanh", full=(29.5779, 29.0515), mini=(99.0, 99.0), activation="tanh", glu=True
+    ),
 )

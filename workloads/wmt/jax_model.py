@@ -107,7 +107,9 @@ class Decoder(nn.Module):
     config: Config
 
     @nn.compact
-    def __call__(self, y: jax.Array, source: jax.Array, masks: Masks, dropout: Dropout) -> jax.Array:
+    def __call__(
+        self, y: jax.Array, source: jax.Array, masks: Masks, dropout: Dropout
+    ) -> jax.Array:
         for i in range(self.config.layers):
             layer = Layer(self.config, name=f"encoderdecoderblock_{i}")
             y = layer(y, masks.decoder, dropout, source, masks.cross)
@@ -120,17 +122,17 @@ class Model(nn.Module):
     def setup(self) -> None:
         c = self.config
         self.shared_embedding = nn.Embed(
-            c.vocab_size, c.width, embedding_init=nn.initializers.normal(1.0)
+            c.vocab_size, c.width, embedding_init=nn.initializers.normal(1 / c.embedding_scale)
         )
         self.encoder, self.decoder = Encoder(c), Decoder(c)
 
     def embed(self, tokens: jax.Array, positions: jax.Array | None = None) -> jax.Array:
         codes = jnp.asarray(self.config.position_codes())
         at = slice(tokens.shape[1]) if positions is None else positions
-        return self.shared_embedding(tokens) + codes[at]
+        return self.shared_embedding(tokens) * self.config.embedding_scale + codes[at]
 
     def logits(self, y: jax.Array) -> jax.Array:
-        return self.shared_embedding.attend(y / self.config.width**0.5)
+        return self.shared_embedding.attend(y * self.config.logit_scale)
 
     def __call__(self, batch: spec.Batch, dropout: Dropout) -> jax.Array:
         masks = attention_masks(batch, jnp.arange(batch["targets"].shape[1]))

@@ -53,7 +53,9 @@ class SelfAttention(Attention):
         with_past: Callable[[KeysValues], KeysValues] | None,
     ) -> Tensor:
         query, key, value = self.heads(self.in_proj(x))
-        return self.attend(query, with_past((key, value)) if with_past else (key, value), mask, rate)
+        return self.attend(
+            query, with_past((key, value)) if with_past else (key, value), mask, rate
+        )
 
 
 class CrossAttention(Attention):
@@ -129,13 +131,14 @@ class Model(nn.Module):
         self.pos_encoder = nn.Module()
         self.pos_encoder.register_buffer("pe", torch.from_numpy(c.position_codes()))
         self.shared_embedding = nn.Embedding(c.vocab_size, c.width)
+        nn.init.normal_(self.shared_embedding.weight, std=1 / c.embedding_scale)
         self.encoder = nn.ModuleDict({"encoder": Stack(c, is_decoder=False)})
         self.decoder = nn.ModuleDict({"decoder": Stack(c, is_decoder=True)})
 
     def embed(self, tokens: Tensor, positions: Tensor | int | None = None) -> Tensor:
         at = slice(tokens.shape[1]) if positions is None else positions
-        embedded: Tensor = self.shared_embedding(tokens) + self.pos_encoder.pe[at]
-        return embedded
+        embedded: Tensor = self.shared_embedding(tokens) * self.config.embedding_scale
+        return embedded + self.pos_encoder.pe[at]
 
     def encode(self, x: Tensor, mask: Tensor, rate: float) -> list[KeysValues]:
         """Returns each decoder layer's view of the source."""
@@ -145,7 +148,7 @@ class Model(nn.Module):
         return [layer.multihead_attn.project(x) for layer in self.decoder.decoder.layers]
 
     def logits(self, y: Tensor) -> Tensor:
-        y = self.decoder.decoder.norm(y) / self.config.width**0.5
+        y = self.decoder.decoder.norm(y) * self.config.logit_scale
         return F.linear(y, self.shared_embedding.weight)
 
     def forward(self, batch: spec.Batch, rate: float) -> Tensor:

@@ -65,7 +65,9 @@ class Hyperparameters(StepOptions):
         }
         for name, values in supported.items():
             if getattr(self, name) not in values:
-                raise InputError(f"Shampoo's {name} is {getattr(self, name)!r}. Use one of {values}.")
+                raise InputError(
+                    f"Shampoo's {name} is {getattr(self, name)!r}. Use one of {values}."
+                )
         for name in ("max_preconditioner_dim", "precondition_frequency", "max_merged_dim"):
             value = getattr(self, name)
             if value is not None and (not isinstance(value, int) or value < 1):
@@ -73,7 +75,11 @@ class Hyperparameters(StepOptions):
 
     def fitted(self, step_hint: int) -> Self:
         """Fills in what was left open. A run of the official length gets the published values."""
-        frequency, merged, embeddings = self.precondition_frequency, self.max_preconditioner_dim, True
+        frequency, merged, embeddings = (
+            self.precondition_frequency,
+            self.max_preconditioner_dim,
+            True,
+        )
         if frequency is None:
             frequency = max(1, min(PUBLISHED_FREQUENCY, step_hint // LEAST_ROOTS))
             merged = max(1, min(merged, step_hint // STEPS_PER_MERGED_ROW))

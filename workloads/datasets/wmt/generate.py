@@ -20,8 +20,16 @@ SHARE_WITH_SYNONYM, SYNONYM_RATE = 0.25, 0.3
 
 SUBJECT, OBJECT, DATIVE = range(3)
 # By case, then masculine, feminine, neuter and plural.
-DEFINITE = [["der", "die", "das", "die"], ["den", "die", "das", "die"], ["dem", "der", "dem", "den"]]
-INDEFINITE = [["ein", "eine", "ein", ""], ["einen", "eine", "ein", ""], ["einem", "einer", "einem", ""]]
+DEFINITE = [
+    ["der", "die", "das", "die"],
+    ["den", "die", "das", "die"],
+    ["dem", "der", "dem", "den"],
+]
+INDEFINITE = [
+    ["ein", "eine", "ein", ""],
+    ["einen", "eine", "ein", ""],
+    ["einem", "einer", "einem", ""],
+]
 PREPOSITIONS = [("mit", "with"), ("bei", "near"), ("von", "from"), ("nach", "after")]
 CONJUNCTIONS = [("weil", "because"), ("wenn", "if"), ("obwohl", "although")]
 
@@ -66,7 +74,10 @@ class Language:
 
     def _entry(self) -> Word:
         source = self._invent("b g k schl w z pf kr", "a ü ei o au ö", "l r m", "b k z f ch")
-        target, other = (self._invent("c fl j sp th tr v y", "a ee i oo u oi", "l r n s", "p d m k t") for _ in range(2))
+        target, other = (
+            self._invent("c fl j sp th tr v y", "a ee i oo u oi", "l r n s", "p d m k t")
+            for _ in range(2)
+        )
         has_synonym = self._chance(SHARE_WITH_SYNONYM)
         return Word(source, target, other if has_synonym else target, gender=self._below(3))
 
@@ -101,7 +112,10 @@ class Language:
         negation = ["nicht"] if is_negated else []
         if self._chance(0.35):
             target = ["did", "not", verb.target] if is_negated else [verb.target + "ed"]
-            return Phrase(["haben" if is_plural else "hat"], target), [*negation, f"ge{verb.source}t"]
+            return Phrase(["haben" if is_plural else "hat"], target), [
+                *negation,
+                f"ge{verb.source}t",
+            ]
         if is_negated:
             target = ["do" if is_plural else "does", "not", verb.target]
         else:
@@ -111,7 +125,9 @@ class Language:
     def _clause(self, is_subordinate: bool) -> Phrase:
         subject = self._noun_phrase(SUBJECT)
         verb, tail = self._verb(subject.is_plural)
-        thing = self._noun_phrase(OBJECT) if self._chance(0.4 if is_subordinate else 0.8) else NOTHING
+        thing = (
+            self._noun_phrase(OBJECT) if self._chance(0.4 if is_subordinate else 0.8) else NOTHING
+        )
         adverbial = self._adverbial() if not is_subordinate and self._chance(0.5) else NOTHING
         parts = [part.source for part in (subject, adverbial, thing) if part.source]
         if is_subordinate:

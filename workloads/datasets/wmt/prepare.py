@@ -78,7 +78,9 @@ def _sorted_pairs(split: str, corpora: list[sources.Corpus], scratch: Path) -> I
                     for (index, _, _), record in zip(chunk, records, strict=True):
                         # A user's pairs are numbered as kept, so blank lines change nothing.
                         name = corpus.official_name
-                        keys.append(tfds.sort_key(split, f"{name}/0/{index}" if name else str(len(keys))))
+                        keys.append(
+                            tfds.sort_key(split, f"{name}/0/{index}" if name else str(len(keys)))
+                        )
                         ends.append(ends[-1] + len(record))
                     spool.write(b"".join(records))
                     advance(len(chunk))

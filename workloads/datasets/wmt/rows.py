@@ -55,7 +55,9 @@ class SingleRows(Pairs):
     def references(self) -> list[str]:
         """The tokenizer's round trip, not the raw text: the official targets were set on it."""
         ids, lengths = self._tokens(1, np.arange(len(self)))
-        return [self.tokenizer.decode(each.tolist()) for each in np.split(ids, lengths.cumsum()[:-1])]
+        return [
+            self.tokenizer.decode(each.tolist()) for each in np.split(ids, lengths.cumsum()[:-1])
+        ]
 
     def batch(self, start: int, count: int) -> spec.Batch:
         return self.padded(np.arange(start, min(start + count, len(self))), count, self.width)

@@ -115,7 +115,10 @@ def shampoo(
     h, shapes = h.fitted(step_hint), [leaf.shape for leaf in jax.tree.leaves(params)]
     layout = Layout(shapes, jax.tree.leaves(types), h, jnp.concatenate, jnp.transpose)
     # `trace` sums where the formula averages, so it is scaled by 1 - momentum.
-    momentum = optax.trace(1 - h.one_minus_momentum, nesterov=True), optax.scale(h.one_minus_momentum)
+    momentum = (
+        optax.trace(1 - h.one_minus_momentum, nesterov=True),
+        optax.scale(h.one_minus_momentum),
+    )
     return optax.chain(
         scale_by_shampoo(layout, h),
         optax.add_decayed_weights(h.weight_decay),

@@ -52,7 +52,9 @@ def _init_stack(kind: Kind, blocks: int, h: Hyperparameters, like: torch.Tensor)
     lengths = kind.shape if kind.preconditioned else ()
     return {
         "m": like.new_zeros(blocks, *kind.shape),
-        "v": like.new_zeros(blocks, *kind.shape) if h.uses_adam_graft(kind.preconditioned) else None,
+        "v": like.new_zeros(blocks, *kind.shape)
+        if h.uses_adam_graft(kind.preconditioned)
+        else None,
         "grams": [like.new_zeros(blocks, n, n) for n in lengths],
         "roots": [like.new_zeros(blocks, n, n) for n in lengths],
     }

@@ -1,0 +1,37 @@
+"""The `algoperf` command: picks the subcommand, and turns bad input into exit code 2."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import algoperf
+from algoperf.errors import InputError, unknown
+
+COMMANDS = {
+    "run": "train a submission on a workload",
+    "prepare": "turn a data set's raw files into training data",
+    "list": "show the workloads, algorithms and flavors",
+}
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def usage() -> str:
+    lines = [f"  {name:<9}{purpose}" for name, purpose in COMMANDS.items()]
+    return "\n".join(["usage: algoperf COMMAND [--help]", "", *lines])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("--help", "-h", "--version"):
+        print(algoperf.__version__ if command == "--version" else usage())
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise unknown("command", command, COMMANDS)
+        return int(importlib.import_module(f"algoperf.cli.{command}").main(arguments))
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) or error.filename else 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED

@@ -1,0 +1,107 @@
+"""The submission at work: its state, and the calls into it that the API fixes."""
+
+import collections
+import threading
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from algoperf import spec
+from algoperf.backend import KEYS_PER_STEP, STEPS_PER_KEY_BLOCK
+from algoperf.data import stream
+from algoperf.run.plan import TrialPlan
+from algoperf.run.submission import Submission
+from algoperf.workload.workload import Workload
+
+# Threads of the input queue and of the frameworks' compilers, by how their names begin.
+EXPECTED_THREADS = (stream.THREAD_NAME, "Inductor", "MainThread")
+
+
+class Learner:
+    def __init__(self, plan: TrialPlan, workload: Workload, submission: Submission) -> None:
+        self._workload, self._submission, backend = workload, submission, workload.backend
+        data, model, self._optimizer_seed, self._step_seed, self._prepare_seed = map(
+            int, np.random.SeedSequence(plan.seed).generate_state(5)
+        )
+        point = plan.hyperparameters
+        self._hyperparameters = (
+            None if point is None else collections.namedtuple("Hyperparameters", point)(**point)  # type: ignore[misc]
+        )
+        size = plan.settings.batch_size
+        self.queue = workload._build_input_queue(backend.key(data), "train", None, size)
+        self.params, self.model_state = workload.init_model_fn(backend.key(model))
+        self.optimizer_state: spec.OptimizerState = None
+        self.eval_results: spec.EvalResults = []
+        # Drawing the first keys now keeps the harness's own compilation off the clock.
+        self._block, self._keys = 0, backend.key_block(self._step_seed, 0)
+
+    def init_optimizer(self) -> None:
+        rng = self._workload.backend.key(self._optimizer_seed)
+        self.optimizer_state = self._submission.init_optimizer_state(
+            self._workload, self.params, self.model_state, self._hyperparameters, rng
+        )
+
+    def step(self, step: int, train_state: Callable[[], Mapping[str, Any]]) -> None:
+        block, place = divmod(step, STEPS_PER_KEY_BLOCK)
+        if block != self._block:
+            self._block, self._keys = (
+                block,
+                self._workload.backend.key_block(self._step_seed, block),
+            )
+        batch = self._submission.data_selection(
+            self._workload,
+            self.queue,
+            self.optimizer_state,
+            self.params,
+            self.model_state,
+            self._hyperparameters,
+            step,
+            self._keys[place * KEYS_PER_STEP],
+        )
+        arguments = {"batch": batch, "rng": self._keys[place * KEYS_PER_STEP + 1]}
+        if self._submission.takes_train_state:
+            arguments["train_state"] = types.MappingProxyType(train_state())
+        self._update(self._submission.update_params, step, arguments)
+
+    def prepare_for_eval(self, step: int) -> None:
+        if self._submission.prepare_for_eval:
+            rng = self._workload.backend.key_block(self._prepare_seed, step)[0]
+            self._update(self._submission.prepare_for_eval, step, {"rng": rng})
+
+    def _update(self, function: Callable[..., Any], step: int, more: dict[str, Any]) -> None:
+        self.optimizer_state, self.params, self.model_state = function(
+            workload=self._workload,
+            current_param_container=self.params,
+            current_params_types=self._workload.model_params_types,
+            model_state=self.model_state,
+            hyperparameters=self._hyperparameters,
+            loss_type=self._workload.loss_type,
+            optimizer_state=self.optimizer_state,
+            eval_results=self.eval_results,
+            global_step=step,
+            **more,
+        )
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "params": self.params,
+            "model_state": self.model_state,
+            "optimizer_state": self.optimizer_state,
+            "eval_results": self.eval_results,
+            "data_position": self.queue.position,
+            "random_state": self._workload.backend.random_state(),
+        }
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.params, self.model_state = state["params"], state["model_state"]
+        self.optimizer_state, self.eval_results = state["optimizer_state"], state["eval_results"]
+        self.queue.seek(state["data_position"])
+        self._workload.backend.set_random_state(state["random_state"])
+
+
+def background_threads() -> list[str]:
+    """Returns the threads that could work for the submission while the clock is paused."""
+    names = (thread.name for thread in threading.enumerate())
+    return [name for name in names if not name.startswith(EXPECTED_THREADS)]

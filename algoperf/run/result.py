@@ -1,0 +1,138 @@
+"""How a trial ended: `result.json`, and the same in a sentence."""
+
+import dataclasses
+import json
+from typing import Literal
+
+from algoperf.errors import InputError
+from algoperf.files import write_json
+from algoperf.run.plan import TrialPlan
+from algoperf.workload.registry import get_definition
+
+FORMAT_VERSION = 1  # Of all the logs in a trial's folder.
+FILE_NAME = "result.json"
+Status = Literal["reached", "missed", "completed", "diverged", "failed", "interrupted"]
+Stop = Literal["target", "budget", "max_global_steps", "submission", "diverged", "error", "signal"]
+
+
+@dataclasses.dataclass
+class Result:
+    """docs/logs.md describes the fields."""
+
+    status: Status
+    stopped_by: Stop
+    trial: str
+    workload: str
+    framework: str
+    scale: str
+    flavor: str
+    tuning_ruleset: str
+    data_origin: str
+    data_fingerprint: str
+    overrides: dict[str, str]
+    batch_size: int
+    metric: str
+    target: float | None
+    best_metric: float | None = None
+    global_step: int = 0
+    seconds_to_target: float | None = None
+    steps_to_target: int | None = None
+    rows_to_target: int | None = None
+    submission_seconds: float = 0.0
+    compile_seconds: float | None = None
+    init_optimizer_seconds: float = 0.0
+    eval_seconds: float = 0.0
+    logging_seconds: float = 0.0
+    background_threads: list[str] = dataclasses.field(default_factory=list)
+    error: str | None = None
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def of(cls, plan: TrialPlan, stopped_by: Stop, has_reached: bool = False) -> "Result":
+        return cls(
+            status=_status(stopped_by, has_reached, plan),
+            stopped_by=stopped_by,
+            trial=plan.folder.name,
+            workload=plan.workload,
+            framework=plan.source.framework,
+            scale=plan.scale,
+            flavor=plan.flavor.name,
+            tuning_ruleset="self" if plan.options.self_tuning else "external",
+            data_origin=plan.store.origin,
+            data_fingerprint=plan.store.fingerprint,
+            overrides=plan.overrides,
+            batch_size=plan.settings.batch_size,
+            metric=get_definition(plan.workload).metric,
+            target=plan.settings.target,
+        )
+
+    def write(self, plan: TrialPlan) -> None:
+        plan.folder.mkdir(parents=True, exist_ok=True)
+        write_json(plan.folder / FILE_NAME, dataclasses.asdict(self))
+
+    def verdict(self) -> str:
+        spent = f"{self.global_step:,} steps and {self.submission_seconds:,.1f} s"
+        best = "" if self.best_metric is None else f" Best {self.metric}: {self.best_metric:.4g}."
+        match self.status:
+            case "reached":
+                compiling = (
+                    f", {self.compile_seconds:.1f} s of them compiling"
+                    if self.compile_seconds
+                    else ""
+                )
+                return (
+                    f"reached the target ({self.metric} {self.target:g}) at step "
+                    f"{self.steps_to_target:,}, in {self.seconds_to_target:,.1f} s{compiling}."
+                )
+            case "missed":
+                return f"target ({self.metric} {self.target:g}) not reached in {spent}.{best}"
+            case "completed":
+                goal = "there is no target" if self.target is None else "target not reached"
+                return f"completed {spent}; {goal}.{best}"
+            case "diverged":
+                return f"diverged: the weights are not finite after {spent}. Target not reached."
+            case "failed":
+                return f"failed after {spent}: {self.error}"
+            case "interrupted":
+                return f"interrupted after {spent}. To go on, pass its -e and --resume_last_run."
+
+
+def _status(stopped_by: Stop, has_reached: bool, plan: TrialPlan) -> Status:
+    if stopped_by in ("error", "signal"):
+        return "failed" if stopped_by == "error" else "interrupted"
+    if has_reached or stopped_by == "diverged":
+        return "reached" if has_reached else "diverged"
+    could_reach = plan.settings.target is not None and not plan.options.skip_evals
+    return "missed" if could_reach and stopped_by != "max_global_steps" else "completed"
+
+
+def read_if_final(plan: TrialPlan) -> Result | None:
+    """Returns the stored result, unless there is more for the trial to do."""
+    path, limit = plan.folder / FILE_NAME, plan.options.max_global_steps
+    if not path.exists():
+        return None
+    try:
+        stored = Result(**json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged or from a newer algoperf: {error}") from error
+    has_more_steps = limit is None or limit > stored.global_step
+    can_go_on = stored.stopped_by == "max_global_steps" and has_more_steps
+    return None if can_go_on or stored.stopped_by in ("error", "signal") else stored
+
+
+def write_crash(plan: TrialPlan, cause: str) -> Result:
+    crash = dataclasses.replace(Result.of(plan, "error"), error=cause)
+    crash.write(plan)
+    return crash
+
+
+def summary(results: list[Result]) -> str:
+    """Names the best of a study's trials: by rows at mini scale, else by seconds."""
+    hits = [result for result in results if result.status == "reached"]
+    if not hits:
+        return f"Target not reached in any of the {len(results)} trials."
+    best = min(
+        hits,
+        key=lambda hit: (hit.rows_to_target if hit.scale == "mini" else hit.seconds_to_target) or 0,
+    )
+    return f"{len(hits)} of {len(results)} trials reached it. Best: {best.trial} {best.verdict()}"

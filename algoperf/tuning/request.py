@@ -1,0 +1,75 @@
+"""What one `algoperf run` asks for. The fields are named as the flags are."""
+
+import dataclasses
+import re
+from pathlib import Path, PurePath
+from typing import Any
+
+from algoperf.errors import InputError
+from algoperf.run.plan import TrialOptions
+
+MAX_TRIALS = 100_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    workload: str
+    submission_path: str
+    framework: str | None
+    scale: str | None
+    flavor: str
+    data_dir: Path | None
+    overrides: dict[str, str]
+    tuning_search_space: Path | None
+    num_tuning_trials: int
+    hparam_start_index: int | None
+    hparam_end_index: int | None
+    rng_seed: int | None
+    experiment_dir: Path
+    experiment_name: str
+    overwrite: bool
+    resume_last_run: bool
+    options: TrialOptions
+    flags: dict[str, Any]  # As given, for the record.
+
+    def __post_init__(self) -> None:
+        name = PurePath(self.experiment_name)
+        if name.anchor or ".." in name.parts or not name.parts:
+            raise InputError(
+                f"--experiment_name {self.experiment_name!r} must be a folder inside "
+                "--experiment_dir: not empty, not absolute, and without '..'."
+            )
+        if self.overwrite and self.resume_last_run:
+            raise InputError("--overwrite deletes what --resume_last_run needs. Pass one of them.")
+        if not 1 <= self.num_tuning_trials <= MAX_TRIALS:
+            raise InputError(
+                f"--num_tuning_trials is {self.num_tuning_trials}. Use 1 to {MAX_TRIALS}."
+            )
+        if self.options.self_tuning and (self.tuning_search_space or self.num_tuning_trials > 1):
+            raise InputError(
+                "--tuning_ruleset=self is one trial with no hyperparameters. Leave out "
+                "--tuning_search_space and --num_tuning_trials."
+            )
+        count, chosen = self.num_tuning_trials, self.trial_indices
+        if not 0 <= chosen.start < chosen.stop <= count:
+            raise InputError(
+                f"--hparam_start_index={chosen.start} and --hparam_end_index={chosen.stop} do not "
+                f"fit --num_tuning_trials={count}. The start may be 0 to {count - 1}, and the end "
+                f"above the start and at most {count}."
+            )
+
+    @property
+    def trial_indices(self) -> range:
+        end = self.num_tuning_trials if self.hparam_end_index is None else self.hparam_end_index
+        return range(self.hparam_start_index or 0, end)
+
+    @property
+    def is_slice(self) -> bool:
+        """Whether other jobs may run this study's other trials."""
+        return len(self.trial_indices) < self.num_tuning_trials
+
+    @property
+    def study(self) -> int | None:
+        """Official runs end the experiment's name with `study_<j>`."""
+        found = re.search(r"(^|/)study_(\d+)(-[-\d]+)?/*$", self.experiment_name)
+        return int(found[2]) if found else None
