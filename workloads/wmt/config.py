@@ -9,6 +9,15 @@ from algoperf import spec
 from algoperf.errors import InputError
 
 LAYER_NORM_EPSILON = 1e-6
+LIMITS = {
+    "vocab_size": (16, 1_000_000),
+    "max_length": (2, 16_384),
+    "width": (4, 65_536),
+    "heads": (1, 1024),
+    "mlp_width": (1, 262_144),
+    "layers": (1, 1024),
+    "embedding_scale": (0.001, 1000),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,12 +37,9 @@ class Config:
     glu: bool = False
 
     def __post_init__(self) -> None:
-        least = dict(
-            vocab_size=16, max_length=2, width=4, heads=1, mlp_width=1, layers=1, embedding_scale=1
-        )
-        for name, bound in least.items():
-            if getattr(self, name) < bound:
-                raise InputError(f"model.{name} must be at least {bound}.")
+        for name, (least, most) in LIMITS.items():
+            if not least <= getattr(self, name) <= most:
+                raise InputError(f"model.{name} must be from {least} to {most:,}.")
         if self.width % 2 or self.width % self.heads:
             raise InputError("model.width must be even and a multiple of model.heads.")
         if self.activation not in ("relu", "tanh"):

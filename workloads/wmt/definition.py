@@ -26,14 +26,22 @@ WMT = Definition(
         test_target=30.7219,
     ),
     mini=Scale(
-        model=Config(vocab_size=1024, max_length=64, width=64, heads=2, mlp_width=128, layers=2),
-        baseline_batch_size=16,
+        model=Config(
+            vocab_size=1024,
+            max_length=64,
+            width=96,
+            heads=2,
+            mlp_width=128,
+            layers=2,
+            embedding_scale=10,
+        ),
+        baseline_batch_size=8,
         eval_batch_size=64,
         eval_train_examples=64,
         target=99.0,
         test_target=99.0,
     ),
-    mini_rows=16_000,
+    mini_rows=12_800,
 )
 
 DEFINITIONS = (

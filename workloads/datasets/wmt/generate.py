@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 VERSION = 1
-EXAMPLES = {"train": 40_000, "validation": 384, "test": 128}
+EXAMPLES = {"train": 6_000, "validation": 384, "test": 128}
 WORDS = {"noun": 160, "verb": 60, "adjective": 40, "adverb": 16}
 # At full scale sentences are joined, to be about as long as real ones.
 MOST_JOINED = {"mini": 1, "full": 4}
