@@ -3,6 +3,23 @@
 import torch
 import torch.nn.functional as F
 
+FEW_ROWS = 16
+
+
+def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """`F.linear`. With few rows, as in decoding, a CPU is up to 3 times faster transposed."""
+    if x.device.type != "cpu" or x.numel() > FEW_ROWS * x.shape[-1]:
+        return F.linear(x, weight, bias)
+    columns = x.reshape(-1, x.shape[-1]).T
+    y = weight @ columns if bias is None else torch.addmm(bias[:, None], weight, columns)
+    # Stacking the few columns copies faster than `contiguous` does.
+    return torch.stack(y.unbind(1)).view(*x.shape[:-1], -1)
+
+
+class Linear(torch.nn.Linear):
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return linear(input, self.weight, self.bias)
+
 
 def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
     """Inverted dropout. A rate of 0, as in evaluation, draws nothing."""

@@ -39,7 +39,7 @@ class RandomDecoder:
 
     def __init__(self, sentences, shrink_factor):
         self.sentences, self.shrink_factor = np.array(sentences), shrink_factor
-        self.cache = np.zeros((len(sentences), 0), int)
+        self.slots, self.cache = 8, np.zeros((len(sentences), 8), int)
 
     @staticmethod
     def log_probs(sentence, prefix):
@@ -49,17 +49,21 @@ class RandomDecoder:
         return log_softmax(logits)
 
     def step(self, tokens, position, visible):
-        self.cache = np.hstack([self.cache, tokens])
+        filled = visible.shape[2]
+        self.cache[:, filled - BEAMS : filled] = tokens
         tables = np.array([
-            [self.log_probs(sentence, cache[mask][1:].tolist()) for mask in masks]
+            [self.log_probs(sentence, cache[:filled][mask][1:].tolist()) for mask in masks]
             for sentence, cache, masks in zip(self.sentences, self.cache, visible, strict=True)
         ])  # fmt: skip
         best = np.argsort(-tables)[..., :CANDIDATES]
-        assert visible.shape[2] == (position + 1) * BEAMS
+        assert (visible.sum(axis=2) == position + 1).all()
         return np.take_along_axis(tables, best, -1), best
 
     def keep(self, rows):
         self.sentences, self.cache = self.sentences[rows], self.cache[rows]
+
+    def rearrange(self, slots):
+        self.slots, self.cache = slots.shape[1], np.take_along_axis(self.cache, slots, 1)
 
 
 @given(
@@ -123,4 +127,4 @@ def test_it_equals_the_plain_search_on_the_transformer(framework, name, monkeypa
 
         assert tokens == plain_beam_search(tables, length)
     # The cache had to grow, and the translations depend on the source.
-    assert max(map(len, found)) > inputs.shape[1] and len(set(map(tuple, found))) > 1
+    assert max(map(len, found)) > 2 * inputs.shape[1] and len(set(map(tuple, found))) > 1

@@ -63,7 +63,7 @@ def official_shards(split):
 
 
 def write_tfds(folder, model):
-    import tensorflow_datasets as tfds
+    tfds = pytest.importorskip("tensorflow_datasets")
 
     features = tfds.features.Translation(languages=("de", "en"))
     for split, relative in sources.TFDS_FOLDERS.items():

@@ -3,8 +3,8 @@
 It gives the official algorithm's output with much less work:
 
 - The source's keys and values are projected once per sentence and shared by its beams.
-- The cache is never reordered. Each step appends a slot per beam, and a mask says which slots
-  are a beam's ancestors.
+- Beams share one cache. Each step appends a slot per beam, and a mask says which slots are a
+  beam's ancestors. Only when the cache is full is it rearranged, to free those of dead beams.
 - A sentence retires once no live hypothesis can beat its best finished one.
 """
 
@@ -22,6 +22,8 @@ IMPOSSIBLE = -1e7
 class Decoder(Protocol):
     """The model's state for a batch of source sentences."""
 
+    slots: int  # The cache's length.
+
     # Retired rows are dropped once that makes the batch this many times smaller.
     @property
     def shrink_factor(self) -> float: ...
@@ -31,11 +33,20 @@ class Decoder(Protocol):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Feeds [rows, BEAMS] tokens, each of which sees the cache slots that `visible` marks.
 
+        The last `BEAMS` slots of `visible` are where these tokens go.
         Returns the log-probabilities and ids of each beam's best `CANDIDATES` next tokens.
         """
 
     def keep(self, rows: np.ndarray) -> None:
         """Goes on with these rows only."""
+
+    def rearrange(self, slots: np.ndarray) -> None:
+        """Makes each row's cache out of these [rows, new length] slots of the old one."""
+
+
+def first_cache_length(source_length: int) -> int:
+    """Most translations are as long as their source, and a row's beams share most of theirs."""
+    return 2 * max(source_length, BEAMS)
 
 
 def length_penalty(length: int) -> float:
@@ -61,6 +72,8 @@ def beam_search(decoder: Decoder, is_real: np.ndarray, max_length: int) -> list[
             sentence, tokens, visible, log_probs = (
                 array[rows] for array in (sentence, tokens, visible, log_probs)
             )
+        if visible.shape[2] + BEAMS > decoder.slots:
+            visible = _make_room(decoder, visible)
         itself = np.broadcast_to(np.eye(BEAMS, dtype=bool), (len(sentence), BEAMS, BEAMS))
         visible = np.concatenate([visible, itself], axis=2)
         step = decoder.step(np.ascontiguousarray(tokens[:, :, -1]), position, visible)
@@ -99,3 +112,13 @@ def _rows_to_keep(is_open: np.ndarray, shrink_factor: float) -> np.ndarray | Non
     while int(size / shrink_factor) >= is_open.sum():
         size = int(size / shrink_factor)
     return np.argsort(~is_open, kind="stable")[:size] if size < len(is_open) else None
+
+
+def _make_room(decoder: Decoder, visible: np.ndarray) -> np.ndarray:
+    """Moves the slots that live beams see to the front, and doubles a cache that stays crowded."""
+    is_used = visible.any(axis=1)
+    used = np.argsort(~is_used, axis=1, kind="stable")[:, : is_used.sum(axis=1).max()]
+    is_crowded = used.shape[1] + BEAMS > decoder.slots * 7 / 8
+    spare = decoder.slots * (2 if is_crowded else 1) - used.shape[1]
+    decoder.rearrange(np.pad(used, ((0, 0), (0, spare))))
+    return np.take_along_axis(visible, used[:, None], axis=2)

@@ -5,19 +5,48 @@ and rows and cache change size in large steps only.
 """
 
 import functools
+import math
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from algoperf.jax_backend.devices import to_device
 from algoperf.jax_backend.layers import Dropout
-from workloads.wmt.beam_search import BEAMS, CANDIDATES
+from workloads.wmt.beam_search import BEAMS, CANDIDATES, first_cache_length
 from workloads.wmt.config import Config
 from workloads.wmt.jax_model import Attention, KeysValues, Layer, Model, layer_norm
 
 _jit = functools.partial(jax.jit, static_argnums=0)
+
+
+def _times(weight: jax.Array, x: jax.Array) -> jax.Array:
+    """x @ weight.T. With few rows, a CPU is over twice as fast with the weight on the left."""
+    return jax.lax.optimization_barrier(weight @ x.reshape(-1, weight.shape[1]).T).T
+
+
+@jax.jit
+def _transpose_kernels(layer: Any) -> Any:
+    """Makes each of a layer's kernels an [outputs, inputs] matrix, for `_transposed_dense`."""
+
+    def transpose(path: Any, array: jax.Array) -> jax.Array:
+        if path[-1].key != "kernel":
+            return array
+        inputs = math.prod(array.shape[: 2 if path[-2].key == "out" else 1])
+        return array.reshape(inputs, -1).T
+
+    return jax.tree.map_with_path(transpose, layer)
+
+
+def _transposed_dense(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
+    layer = context.module
+    if not isinstance(layer, nn.Dense | nn.DenseGeneral) or context.method_name != "__call__":
+        return call(*args, **kwargs)
+    (x,), params = args, layer.variables["params"]
+    y = _times(params["kernel"], x) + params.get("bias", 0)
+    return y.reshape(*x.shape[:2], *np.atleast_1d(layer.features))
 
 
 @_jit
@@ -45,7 +74,7 @@ def _layer_step(
     params: Any,
     y: jax.Array,
     cache: KeysValues,
-    position: int,
+    slot: int,
     visible: jax.Array,
     source: KeysValues,
     source_mask: jax.Array,
@@ -53,22 +82,21 @@ def _layer_step(
     def with_past(present: KeysValues) -> KeysValues:
         nonlocal cache
         write = functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=2)
-        cache = jax.tree.map(lambda old, new: write(old, new, position * BEAMS), cache, present)
+        cache = jax.tree.map(lambda old, new: write(old, new, slot), cache, present)
         return cache
 
     arguments = y, visible[:, None], Dropout(), source, source_mask, with_past
-    return Layer(config).apply({"params": params}, *arguments), cache
+    with nn.intercept_methods(_transposed_dense):
+        return Layer(config).apply({"params": params}, *arguments), cache
 
 
 @_jit
 def _best_next(config: Config, table: Any, norm: Any, y: jax.Array) -> Any:
     if config.pre_ln:
         y = jnp.asarray(layer_norm().apply({"params": norm}, y))
-    logits = Model(config).bind({"params": {"shared_embedding": table}}).logits(y)
-    # On the CPU, XLA has a fast top-k only for matrices.
-    flat = logits.reshape(-1, config.vocab_size)
-    best, tokens = jax.lax.top_k(flat, CANDIDATES)
-    return best - jax.nn.logsumexp(flat, axis=-1, keepdims=True), tokens
+    logits = _times(table["embedding"], y * config.logit_scale)
+    best, tokens = jax.lax.top_k(logits, CANDIDATES)
+    return best - jax.nn.logsumexp(logits, axis=-1, keepdims=True), tokens
 
 
 @jax.jit
@@ -76,11 +104,10 @@ def _take_rows(tree: Any, rows: jax.Array) -> Any:
     return jax.tree.map(lambda array: array[rows], tree)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _widen(cache: Any, slots: int) -> Any:
-    return jax.tree.map(
-        lambda array: jnp.pad(array, ((0, 0), (0, 0), (0, slots - array.shape[2]), (0, 0))), cache
-    )
+@jax.jit
+def _take_slots(cache: KeysValues, slots: jax.Array) -> KeysValues:
+    take = jax.vmap(lambda row, index: row[:, index])
+    return KeysValues(take(cache.keys, slots), take(cache.values, slots))
 
 
 class Decoder:
@@ -91,25 +118,23 @@ class Decoder:
     def __init__(self, config: Config, params: Any, inputs: np.ndarray) -> None:
         self._config, self._params = config, params
         self._sources, self._source_mask = _encode(config, params, to_device(inputs))
-        self._slots = inputs.shape[1] * BEAMS  # Most translations are as long as their source.
-        empty = np.zeros((len(inputs), config.heads, self._slots, config.head_size), np.float32)
+        self._layers = [_transpose_kernels(layer) for layer in _layers(config, params)]
+        self.slots = first_cache_length(inputs.shape[1])
+        empty = np.zeros((len(inputs), config.heads, self.slots, config.head_size), np.float32)
         self._caches = [to_device(KeysValues(empty, empty.copy())) for _ in self._sources]
 
     def step(
         self, tokens: np.ndarray, position: int, visible: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         config, table = self._config, self._params["shared_embedding"]
-        if visible.shape[2] > self._slots:
-            self._slots = min(2 * self._slots, config.max_length * BEAMS)
-            self._caches = _widen(self._caches, self._slots)
-        mask = np.zeros((*tokens.shape, self._slots), bool)
+        mask = np.zeros((*tokens.shape, self.slots), bool)
         mask[:, :, : visible.shape[2]] = visible
         on_device = to_device(mask)
         y = _embed(config, table, tokens, position)
-        for i, params in enumerate(_layers(config, self._params)):
+        for i, params in enumerate(self._layers):
             source = self._sources[i], self._source_mask
             y, self._caches[i] = _layer_step(
-                config, params, y, self._caches[i], position, on_device, *source
+                config, params, y, self._caches[i], visible.shape[2] - BEAMS, on_device, *source
             )
         norm = self._params["decoder"].get("encoderdecoder_layernorm")
         log_probs, best = jax.device_get(_best_next(config, table, norm, y))
@@ -118,3 +143,7 @@ class Decoder:
     def keep(self, rows: np.ndarray) -> None:
         state = self._caches, self._sources, self._source_mask
         self._caches, self._sources, self._source_mask = _take_rows(state, rows)
+
+    def rearrange(self, slots: np.ndarray) -> None:
+        self.slots = slots.shape[1]
+        self._caches = [_take_slots(cache, slots) for cache in self._caches]

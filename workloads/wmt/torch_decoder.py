@@ -4,10 +4,9 @@ import functools
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from algoperf.torch_backend.devices import to_device
-from workloads.wmt.beam_search import BEAMS, CANDIDATES
+from workloads.wmt.beam_search import BEAMS, CANDIDATES, first_cache_length
 from workloads.wmt.config import Config
 from workloads.wmt.torch_model import KeysValues, Model
 
@@ -23,24 +22,20 @@ class Decoder:
 
     shrink_factor = 1.25
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def __init__(self, config: Config, params: Model, inputs: np.ndarray) -> None:
         self._model, tokens = params, to_device(inputs)
         self._source_mask = (tokens > 0)[:, None, None, :]
         self._sources = params.encode(params.embed(tokens), self._source_mask, 0.0)
-        self._slots = inputs.shape[1] * BEAMS  # Most translations are as long as their source.
-        shape = len(inputs), config.heads, self._slots, config.head_size
+        self.slots = first_cache_length(inputs.shape[1])
+        shape = len(inputs), config.heads, self.slots, config.head_size
         self._caches = [tuple(each.new_empty(shape) for each in pair) for pair in self._sources]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def step(
         self, tokens: np.ndarray, position: int, visible: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         model, filled = self._model, visible.shape[2]
-        if filled > self._slots:
-            double = functools.partial(F.pad, pad=(0, 0, 0, self._slots))
-            self._caches = [tuple(map(double, pair)) for pair in self._caches]
-            self._slots *= 2
         y, mask = model.embed(to_device(tokens), position), to_device(visible)[:, None]
         layers = model.decoder.decoder.layers
         for layer, cache, source in zip(layers, self._caches, self._sources, strict=True):
@@ -49,8 +44,21 @@ class Decoder:
         log_probs, best = model.logits(y).log_softmax(-1).topk(CANDIDATES)
         return log_probs.cpu().numpy(), best.cpu().numpy()
 
+    @torch.inference_mode()
     def keep(self, rows: np.ndarray) -> None:
         index = to_device(rows)
         self._source_mask = self._source_mask[index]
         self._sources = [tuple(each[index] for each in pair) for pair in self._sources]
         self._caches = [tuple(each[index] for each in pair) for pair in self._caches]
+
+    @torch.inference_mode()
+    def rearrange(self, slots: np.ndarray) -> None:
+        rows, heads, old_slots, size = self._caches[0][0].shape
+        # As one flat index, which copies whole vectors and is several times faster than `gather`.
+        starts = old_slots * np.arange(rows * heads).reshape(rows, heads, 1)
+        index, self.slots = to_device((starts + slots[:, None]).ravel()), slots.shape[1]
+
+        def take(cache: torch.Tensor) -> torch.Tensor:
+            return cache.reshape(-1, size).index_select(0, index).view(rows, heads, -1, size)
+
+        self._caches = [tuple(map(take, pair)) for pair in self._caches]

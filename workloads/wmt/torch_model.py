@@ -7,15 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algoperf import spec
-from algoperf.torch_backend.layers import attention, dropout
+from algoperf.torch_backend.layers import Linear, attention, dropout, linear
 from workloads.wmt.config import LAYER_NORM_EPSILON, Config, attention_masks
 
 OUTPUT_PARAMETERS = ("shared_embedding.weight",)
 KeysValues = tuple[Tensor, ...]  # Each [batch, head, position, size].
 
 
-def linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias)
+def xavier_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
+    layer = Linear(inputs, outputs, bias)
     nn.init.xavier_uniform_(layer.weight)
     if bias:
         nn.init.normal_(layer.bias, std=1e-6)
@@ -43,7 +43,10 @@ class Attention(nn.Module):
 class SelfAttention(Attention):
     def __init__(self, c: Config) -> None:
         super().__init__(c)
-        self.in_proj, self.out_proj = linear(c.width, 3 * c.width), linear(c.width, c.width)
+        self.in_proj, self.out_proj = (
+            xavier_linear(c.width, 3 * c.width),
+            xavier_linear(c.width, c.width),
+        )
 
     def forward(
         self,
@@ -61,8 +64,11 @@ class SelfAttention(Attention):
 class CrossAttention(Attention):
     def __init__(self, c: Config) -> None:
         super().__init__(c)
-        self.q_proj, self.kv_proj = linear(c.width, c.width), linear(c.width, 2 * c.width)
-        self.out_proj = linear(c.width, c.width)
+        self.q_proj, self.kv_proj = (
+            xavier_linear(c.width, c.width),
+            xavier_linear(c.width, 2 * c.width),
+        )
+        self.out_proj = xavier_linear(c.width, c.width)
 
     def project(self, source: Tensor) -> KeysValues:
         return self.heads(self.kv_proj(source))
@@ -78,9 +84,9 @@ class Layer(nn.Module):
         self.self_attn = SelfAttention(c)
         if in_decoder:
             self.multihead_attn = CrossAttention(c)
-        self.linear1 = linear(c.width, c.mlp_width, bias=True)
-        self.linear_glu = linear(c.width, c.mlp_width, bias=True) if c.glu else None
-        self.linear2 = linear(c.mlp_width, c.width, bias=True)
+        self.linear1 = xavier_linear(c.width, c.mlp_width, bias=True)
+        self.linear_glu = xavier_linear(c.width, c.mlp_width, bias=True) if c.glu else None
+        self.linear2 = xavier_linear(c.mlp_width, c.width, bias=True)
         self.norm1 = nn.LayerNorm(c.width, LAYER_NORM_EPSILON)
         self.norm2 = nn.LayerNorm(c.width, LAYER_NORM_EPSILON)
         if in_decoder:
@@ -149,7 +155,7 @@ class Model(nn.Module):
 
     def logits(self, y: Tensor) -> Tensor:
         y = self.decoder.decoder.norm(y) * self.config.logit_scale
-        return F.linear(y, self.shared_embedding.weight)
+        return linear(y, self.shared_embedding.weight)
 
     def forward(self, batch: spec.Batch, rate: float) -> Tensor:
         targets = batch["targets"]
