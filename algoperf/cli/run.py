@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from algoperf.cli.flags import Flags
 from algoperf.errors import InputError
@@ -87,7 +88,7 @@ def main(arguments: Sequence[str]) -> int:
     from algoperf.tuning.request import Request
 
     name = experiment_name(f)
-    given_flags = f.as_dict() | {
+    given_flags: dict[str, Any] = f.as_dict() | {
         "experiment_name": name,
         "self_tuning": f["tuning_ruleset"] == "self",
     }

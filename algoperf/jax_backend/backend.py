@@ -127,7 +127,7 @@ class JaxBackend:
     ) -> jax.Array:
         value: Any
         if "key_impl" in details:
-            value = jax.random.wrap_key_data(data, impl=details["key_impl"])
+            value = jax.random.wrap_key_data(jnp.asarray(data), impl=details["key_impl"])
         else:
             value = data.view(jnp.dtype(details["dtype"]))
         is_placed = isinstance(like, jax.Array) and like.committed

@@ -16,7 +16,7 @@ from algoperf.run.submission import Submission
 from algoperf.workload.workload import Workload
 
 # Threads of the input queue and of the frameworks' compilers, by how their names begin.
-EXPECTED_THREADS = (stream.THREAD_NAME, "Inductor", "MainThread")
+EXPECTED_THREADS = ("MainThread", stream.THREAD_NAME, "Inductor", "subproc_worker", "tqdm_monitor")
 
 
 class Learner:
@@ -27,7 +27,7 @@ class Learner:
         )
         point = plan.hyperparameters
         self._hyperparameters = (
-            None if point is None else collections.namedtuple("Hyperparameters", point)(**point)  # type: ignore[misc]
+            None if point is None else collections.namedtuple("Hyperparameters", point)(**point)
         )
         size = plan.settings.batch_size
         self.queue = workload._build_input_queue(backend.key(data), "train", None, size)

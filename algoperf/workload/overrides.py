@@ -26,7 +26,7 @@ def override(value: T, overrides: Mapping[str, str]) -> T:
 
 
 def _declared_types(value: Any, prefix: str = "") -> dict[str, Any]:
-    declared = {}
+    declared: dict[str, Any] = {}
     for name, kind in typing.get_type_hints(type(value)).items():
         if dataclasses.is_dataclass(getattr(value, name)):
             declared |= _declared_types(getattr(value, name), f"{prefix}{name}.")

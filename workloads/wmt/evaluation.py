@@ -33,7 +33,7 @@ class Evaluator:
         self._scorers: dict[SingleRows, BLEU] = {}
 
     def __call__(self, params: Any, state: Any, rows: SingleRows, size: int) -> dict[str, float]:
-        sums, translations = [], {}
+        sums, translations = [], dict[int, list[int]]()
         for indices, batch in self._batches(rows, size):
             sums.append(self._sums(params, state, self._workload.backend.to_device(batch)))
             # Filler rows come last, so `zip` leaves them out.
@@ -48,7 +48,7 @@ class Evaluator:
     def translate(self, params: Any, inputs: np.ndarray) -> list[list[int]]:
         """Takes padded source sentences. A row of zeros is a filler and gets no translation."""
         decoder = self._decoder(self._config, params, inputs)
-        return beam_search(decoder, inputs.any(axis=1), self._config.max_length)
+        return beam_search(decoder, inputs.max(axis=1) > 0, self._config.max_length)
 
     def _token_sums(self, params: Any, state: Any, batch: spec.Batch) -> tuple[Any, Any, Any]:
         mode, targets, weights = spec.ForwardPassMode.EVAL, batch["targets"], batch["weights"]

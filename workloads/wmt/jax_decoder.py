@@ -121,7 +121,7 @@ class Decoder:
         self._layers = [_transpose_kernels(layer) for layer in _layers(config, params)]
         self.slots = first_cache_length(inputs.shape[1])
         empty = np.zeros((len(inputs), config.heads, self.slots, config.head_size), np.float32)
-        self._caches = [to_device(KeysValues(empty, empty.copy())) for _ in self._sources]
+        self._caches = [KeysValues(*to_device([empty, empty.copy()])) for _ in self._sources]
 
     def step(
         self, tokens: np.ndarray, position: int, visible: np.ndarray

@@ -1,6 +1,7 @@
 """The Transformer in PyTorch. Layer names are the official ones, since optimizers go by them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -134,12 +135,13 @@ class Model(nn.Module):
     def __init__(self, c: Config) -> None:
         super().__init__()
         self.config = c
-        self.pos_encoder = nn.Module()
+        # The holders and their doubled names give the parameters their official paths.
+        self.pos_encoder: Any = nn.Module()
         self.pos_encoder.register_buffer("pe", torch.from_numpy(c.position_codes()))
         self.shared_embedding = nn.Embedding(c.vocab_size, c.width)
         nn.init.normal_(self.shared_embedding.weight, std=1 / c.embedding_scale)
-        self.encoder = nn.ModuleDict({"encoder": Stack(c, is_decoder=False)})
-        self.decoder = nn.ModuleDict({"decoder": Stack(c, is_decoder=True)})
+        self.encoder: Any = nn.ModuleDict({"encoder": Stack(c, is_decoder=False)})
+        self.decoder: Any = nn.ModuleDict({"decoder": Stack(c, is_decoder=True)})
 
     def embed(self, tokens: Tensor, positions: Tensor | int | None = None) -> Tensor:
         at = slice(tokens.shape[1]) if positions is None else positions

@@ -1,0 +1,48 @@
+"""Whole runs, as a user types them."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from algoperf.run.algorithms import shipped_algorithms
+from algoperf.workload.registry import MODULES
+from tests.support import ROOT, python
+
+
+def test_the_example_submission_trains(run):
+    outcome = run(
+        ROOT / "submissions/sgd/submission.py",
+        "--config.step_hint=40",
+        "--skip_evals",
+        framework="jax",
+    )
+    losses = [float(row["loss"]) for row in outcome.rows("measurements.csv") if row["loss"]]
+    assert losses[-1] < losses[0] - 0.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workload", MODULES)
+def test_shampoo_reaches_the_mini_target_and_a_small_rate_does_not(workload, framework, tmp_path):
+    def status(name, *more):
+        flags = "-w", workload, "-s", "shampoo", "-f", framework, "--rng_seed=0", "-e", name
+        python(ROOT / "submission_runner.py", *flags, *more, cwd=tmp_path)
+        return json.loads(next(tmp_path.glob(f"*/{name}/*/*/result.json")).read_text())["status"]
+
+    rate = shipped_algorithms()["shampoo"].default_point()["learning_rate"]
+    (tmp_path / "small.json").write_text(json.dumps([{"learning_rate": rate / 30}]))
+    assert (status("default"), status("small", "-t", "small.json")) == ("reached", "missed")
+
+
+@pytest.mark.slow
+def test_a_wheel_holds_all_that_a_run_needs(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "build", "experiment_runs", "*.egg-info")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    pip = sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site"
+    subprocess.run([*pip, source], check=True)
+    flags = "run", "-w", "wmt", "-s", "shampoo", "--num_tuning_trials=2", "-m", 1, "--skip_evals"
+    where = python("-c", "import workloads; print(workloads)", cwd=tmp_path / "site").stdout
+    assert str(tmp_path / "site") in where
+    assert python("-m", "algoperf", *flags, cwd=tmp_path / "site").returncode == 0
