@@ -41,6 +41,13 @@ class Backend(Protocol):
     def to_device(self, batch: spec.Batch) -> spec.Batch:
         """Places NumPy arrays on the devices, split by rows."""
 
+    def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
+        """Returns `function(batch, arrays)` as a fast function of a batch on the device.
+
+        `arrays` has the framework's `constant(numpy_array)`, `roll(x, shift, axis)`, and
+        `images(x)`, which turns [batch, height, width, channel] into its own layout.
+        """
+
     def wait(self) -> None:
         """Returns when the devices have done all the work that is queued."""
 
@@ -80,6 +87,8 @@ class Backend(Protocol):
         rng: spec.RandomState,
         *,
         train: bool,
+        update_batch_norm: bool,
+        use_running_average: bool | None,
         dropout_rate: float,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]: ...
 

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from algoperf import spec
 from algoperf.data.download import Download
-from algoperf.data.store import Store, StoreWriter
+from algoperf.data.store import Store
+from algoperf.data.writer import StoreWriter
 
 
 class TrainRows(Protocol):
@@ -44,7 +45,13 @@ class Dataset:
     generate: Callable[[Path, str], None]
     generator_version: int
     generated_examples: dict[str, int]
-    # From a store, the model settings and a seed.
-    train_rows: Callable[[Store, Any, int], TrainRows]
+    # From a store, the model settings, a seed and the batch size.
+    train_rows: Callable[[Store, Any, int, int], TrainRows]
     # From a store, the model settings, a split, and how many examples to take at most.
     eval_rows: Callable[[Store, Any, str, int | None], EvalRows]
+    # Finishes a batch on the device, so that it can travel there compactly. It takes the model
+    # settings, the batch, and the array functions of `Backend.for_batches`.
+    expand: Callable[[Any, spec.Batch, Any], spec.Batch] | None = None
+    registration: str = ""  # How to get data that `--download` cannot.
+    # An official flag that names a second folder of this data set.
+    second_folder_flag: str | None = None

@@ -9,8 +9,11 @@ from typing import Any
 from algoperf import terminal
 from algoperf.data.dataset import Dataset
 from algoperf.data.download import fetch
-from algoperf.data.store import MANIFEST, Origin, Store, StoreWriter, is_store, open_store, writing
+from algoperf.data.store import MANIFEST, Origin, Store, is_store, open_store
+from algoperf.data.writer import StoreWriter, writing
 from algoperf.errors import InputError
+
+MOST_LISTED = 5000
 
 
 def cache_dir() -> Path:
@@ -31,6 +34,8 @@ def prepare(
     """Turns the raw files in `source` into a store at `data_dir`."""
     if is_store(data_dir) and not overwrite:
         raise InputError(f"{data_dir / MANIFEST} exists. Pass --overwrite to replace that data.")
+    if download and not dataset.downloads:
+        raise InputError(f"{dataset.name} cannot be downloaded: {dataset.registration}.")
     for file in dataset.downloads if download else ():
         fetch(file, source)
     if not source.is_dir():
@@ -98,7 +103,10 @@ def _generate(dataset: Dataset, scale: str, writer: StoreWriter, model: Any) -> 
 
 
 def _listing_hash(folder: Path) -> str:
-    """Changes when any file in the folder does, without reading them."""
-    files = {path: path.stat() for path in sorted(folder.resolve().rglob("*")) if path.is_file()}
-    listing = [(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in files.items()]
+    """Changes when the folder's upper levels do. Listing a million images would take minutes."""
+    paths = [folder.resolve()]
+    for path in paths:
+        if len(paths) < MOST_LISTED and path.is_dir():
+            paths += sorted(path.iterdir())
+    listing = [(str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.exists()]
     return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]

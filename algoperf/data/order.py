@@ -37,3 +37,10 @@ class Epochs:
             first = index * self._count
             parts.append(self._epoch(index)[max(start - first, 0) : stop - first])
         return np.concatenate(parts)
+
+
+def uniforms(seed: int, start: int, count: int, per_row: int) -> np.ndarray:
+    """Returns random numbers in [0, 1) for `count` rows. A row's depend only on its position."""
+    blocks = -(-per_row // 4)  # Philox gives four numbers for each value of its counter.
+    generator = np.random.Generator(np.random.Philox(key=seed, counter=start * blocks))
+    return generator.random((count, 4 * blocks))[:, :per_row]

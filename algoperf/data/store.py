@@ -6,21 +6,14 @@
 The manifest is written last and in one step, so a store is either whole or absent.
 """
 
-import contextlib
 import dataclasses
-import hashlib
 import json
-import os
-import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-import filelock
 import numpy as np
 
 from algoperf.errors import InputError
-from algoperf.files import write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -36,6 +29,9 @@ class Ragged:
 
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
 
     def take(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the values of `rows` end to end, and the length of each."""
@@ -93,82 +89,3 @@ def open_store(path: Path) -> Store:
         if not store.file(name).is_file() or store.file(name).stat().st_size != entry["bytes"]:
             raise InputError(f"{store.file(name)} is missing or has the wrong size. {again}")
     return store
-
-
-class StoreWriter:
-    """Appends to the columns of a new store. Nothing is kept in memory."""
-
-    def __init__(self, path: Path, workspace: Path) -> None:
-        self.examples: dict[str, int] = {}
-        self.scratch = workspace / "scratch"  # For a data set's own temporary files.
-        self._path, self._payload = path, workspace / "payload"
-        self._files: dict[str, dict[str, Any]] = {}
-        self._hashes: dict[str, Any] = {}
-        self._ragged_ends: dict[str, int] = {}
-        self.scratch.mkdir(parents=True)
-        self._payload.mkdir()
-
-    def append_bytes(self, name: str, data: bytes) -> None:
-        with (self._payload / name).open("ab") as file:
-            file.write(data)
-        self._files.setdefault(name, {"bytes": 0})["bytes"] += len(data)
-        self._hashes.setdefault(name, hashlib.sha256()).update(data)
-
-    def append(self, name: str, rows: np.ndarray) -> None:
-        self.append_bytes(f"{name}.bin", rows.tobytes())
-        self._files[f"{name}.bin"].update(dtype=rows.dtype.str, row_shape=rows.shape[1:])
-
-    def append_ragged(self, name: str, values: np.ndarray, lengths: np.ndarray) -> None:
-        if name not in self._ragged_ends:
-            self.append(f"{name}.offsets", np.zeros(1, np.int64))
-        start = self._ragged_ends.get(name, 0)
-        self.append(name, values)
-        self.append(f"{name}.offsets", start + np.cumsum(lengths, dtype=np.int64))
-        self._ragged_ends[name] = start + len(values)
-
-    def publish(self, dataset: str, scale: str, origin: Origin) -> Store:
-        """Makes what was written the store at this path, in place of any earlier one."""
-        digests = sorted((name, digest.hexdigest()) for name, digest in self._hashes.items())
-        fingerprint = hashlib.sha256(json.dumps(digests).encode()).hexdigest()[:16]
-        store = Store(
-            self._path, FORMAT_VERSION, dataset, scale, origin, fingerprint, self.examples,
-            self._files,
-        )  # fmt: skip
-        earlier = None
-        with contextlib.suppress(InputError, OSError):
-            earlier = open_store(self._path)
-        (self._path / fingerprint).mkdir(exist_ok=True)
-        for name in self._files:
-            with (self._payload / name).open("ab") as file:
-                os.fsync(file.fileno())
-            (self._payload / name).replace(store.file(name))
-        write_json(self._path / MANIFEST, {k: v for k, v in vars(store).items() if k != "path"})
-        if earlier and earlier.fingerprint != fingerprint:
-            _remove_columns(earlier)
-        return store
-
-
-def _remove_columns(store: Store) -> None:
-    # Paths come from listing the folder, so an edited manifest cannot point outside it.
-    for folder in store.path.iterdir():
-        if folder.name == store.fingerprint:
-            shutil.rmtree(folder)
-
-
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[StoreWriter]:
-    """Yields the only writer of `path`. Whatever it does not publish is removed."""
-    is_new, workspace, lock = not path.exists(), path / ".preparing", path / ".preparing.lock"
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(lock):
-            shutil.rmtree(workspace, ignore_errors=True)  # What a killed process left.
-            try:
-                yield StoreWriter(path, workspace)
-            finally:
-                shutil.rmtree(workspace, ignore_errors=True)
-    finally:
-        if not is_store(path):
-            lock.unlink(missing_ok=True)
-        if is_new and not any(path.iterdir()):
-            path.rmdir()

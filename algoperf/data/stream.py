@@ -1,6 +1,7 @@
 """The input queue: batches made a little ahead of the step that needs them."""
 
 import collections
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -12,18 +13,22 @@ THREAD_NAME = "algoperf-stream"
 
 
 class Stream(Iterator[spec.Batch]):
-    """Yields `make_batch(position)` for positions `batch_size` apart, without end."""
+    """Yields `make_batch(position)` for positions `batch_size` apart, up to `end`."""
 
-    def __init__(self, make_batch: Callable[[int], spec.Batch], batch_size: int) -> None:
+    def __init__(
+        self, make_batch: Callable[[int], spec.Batch], batch_size: int, end: float = math.inf
+    ) -> None:
         self.position = 0  # Counts the rows handed out, not the ones prefetched.
-        self._make_batch, self._batch_size = make_batch, batch_size
+        self._make_batch, self._batch_size, self._end = make_batch, batch_size, end
         self._pool = ThreadPoolExecutor(1, THREAD_NAME)
         self._ahead: collections.deque[Future[spec.Batch]] = collections.deque()
 
     def __next__(self) -> spec.Batch:
-        while len(self._ahead) <= PREFETCH:
-            start = self.position + len(self._ahead) * self._batch_size
-            self._ahead.append(self._pool.submit(self._make_batch, start))
+        for place in range(len(self._ahead), 1 + PREFETCH):
+            if (start := self.position + place * self._batch_size) < self._end:
+                self._ahead.append(self._pool.submit(self._make_batch, start))
+        if not self._ahead:
+            raise StopIteration
         self.position += self._batch_size
         return self._ahead.popleft().result()
 

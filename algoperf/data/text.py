@@ -6,11 +6,11 @@ import gzip
 import itertools
 import posixpath
 import tarfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
+from algoperf.data.archives import unpacking
 from algoperf.errors import InputError
 
 MAX_LINE_BYTES = 1 << 20
@@ -26,13 +26,8 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         """Yields UTF-8 lines without their endings. A lone CR does not end a line."""
-        try:
-            with self._open() as file:
-                yield from self._decode(file)
-        except (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error) as error:
-            raise InputError(
-                f"{self.path} is truncated or damaged ({error}). Download or copy it again."
-            ) from error
+        with unpacking(self.path), self._open() as file:
+            yield from self._decode(file)
 
     def _decode(self, file: IO[bytes]) -> Iterator[str]:
         for number in itertools.count(1):

@@ -18,17 +18,11 @@ RUN = 16  # TFDS reads this many records from one shard before it turns to the n
 
 def read_split(folder: Path, split: str) -> Iterator[dict[str, Any]]:
     """Yields the examples in a data set's version folder, in the order that TFDS reads them."""
-    # Importing takes seconds. Only the parser is used: a builder would contact a cloud bucket.
-    from tensorflow_datasets.core.features import FeatureConnector
-
-    shards = _shards(folder, split)
-    if not (folder / "features.json").is_file():
-        raise InputError(f"{folder / 'features.json'} is missing. Copy the folder again.")
-    features = FeatureConnector.from_config(str(folder))
-    return interleave([_examples(path, count, features) for path, count in shards])
+    return interleave([examples(path, count) for path, count in shards(folder, split)])
 
 
-def _shards(folder: Path, split: str) -> list[tuple[Path, int]]:
+def shards(folder: Path, split: str) -> list[tuple[Path, int]]:
+    """Returns a split's files, and how many examples each holds."""
     info_path = folder / "dataset_info.json"
     try:
         info = json.loads(info_path.read_bytes())
@@ -43,18 +37,22 @@ def _shards(folder: Path, split: str) -> list[tuple[Path, int]]:
     return list(zip(paths, map(int, counts), strict=True))
 
 
-def _examples(path: Path, count: int, features: Any) -> Iterator[dict[str, Any]]:
-    """A TFRecord is an 8-byte length, a 4-byte checksum, the data and another checksum."""
+def examples(path: Path, count: int) -> Iterator[dict[str, Any]]:
+    """Yields each record's features as stored: text and images as bytes, labels as integers."""
+    # Importing takes seconds. Only the parser is used: a builder would contact a cloud bucket.
     from google.protobuf.message import DecodeError
+    from tensorflow_datasets.proto.tf_example_pb2 import Example
 
     size = path.stat().st_size
     with path.open("rb") as file:
         for index in range(count):
             try:
+                # An 8-byte length, a 4-byte checksum, the data and another checksum.
                 (length,) = struct.unpack("<Q4x", file.read(12))
                 (data,) = struct.unpack(f"{length}s4x", file.read(min(length + 4, size)))
-                yield features.deserialize_example_np(data)
-            except (struct.error, DecodeError, KeyError, ValueError) as error:
+                features = Example.FromString(data).features.feature.items()
+                yield {name: getattr(x, x.WhichOneof("kind")).value[0] for name, x in features}
+            except (struct.error, DecodeError, IndexError, TypeError) as error:
                 raise InputError(
                     f"{path} is truncated or damaged at record {index + 1} of {count}. "
                     "Copy it again."

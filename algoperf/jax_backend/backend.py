@@ -1,12 +1,12 @@
 """`algoperf.backend.Backend` for JAX.
 
-A model file has a Flax module `Model(config)` that is called with a batch and a `Dropout`, a
-function `example_batch(config)`, and the names of its `OUTPUT_PARAMETERS`.
+A model file has a Flax module `Model(config)` that is called with a batch and a `Dropout`, and
+the functions `example_batch(config)` and `output_parameters(config)`.
 """
 
 import zlib
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import jax
@@ -53,6 +53,10 @@ class JaxBackend:
         placed: spec.Batch = devices.to_device(batch)
         return placed
 
+    def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
+        arrays = SimpleNamespace(constant=jnp.asarray, roll=jnp.roll, images=lambda x: x)
+        return jax.jit(lambda batch: function(batch, arrays))
+
     def wait(self) -> None:
         devices.wait()
 
@@ -78,7 +82,8 @@ class JaxBackend:
         # Lazily: the initialisers run, and the forward pass is only traced for its shapes.
         batch = jax.eval_shape(lambda: model.example_batch(config))
         variables = model.Model(config).lazy_init(rng, batch, Dropout())
-        return jax.device_put(variables["params"], devices.replicated()), None
+        state = jax.device_put(variables, devices.replicated())
+        return state.pop("params"), state or None
 
     def describe_params(
         self, params: spec.ParameterContainer
@@ -95,11 +100,19 @@ class JaxBackend:
         rng: spec.RandomState,
         *,
         train: bool,
+        update_batch_norm: bool,
+        use_running_average: bool | None,
         dropout_rate: float,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
-        return model.Model(config).apply(
-            {"params": params}, batch, Dropout(rng, dropout_rate)
-        ), None
+        # As officially, `update_batch_norm` alone chooses the statistics, whatever the mode.
+        from_batch = update_batch_norm if use_running_average is None else not use_running_average
+        outputs, changed = model.Model(config).apply(
+            {"params": params, **(state or {})},
+            batch,
+            Dropout(rng, dropout_rate),
+            mutable=["batch_stats"] if state and from_batch else [],
+        )
+        return outputs, changed if changed and update_batch_norm else state
 
     def compile(
         self, params: spec.ParameterContainer, loss: Callable[..., Any]

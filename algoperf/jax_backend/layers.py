@@ -1,8 +1,15 @@
 """Pieces that the JAX models share."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+XAVIER = nn.initializers.xavier_uniform()
+
+
+def xavier_dense(width: int) -> nn.Dense:
+    return nn.Dense(width, kernel_init=XAVIER, bias_init=nn.initializers.normal(1e-6))
 
 
 def _mix(x: jax.Array) -> jax.Array:
@@ -38,12 +45,13 @@ class Dropout:
 
 
 def attention(
-    query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array, dropout: Dropout
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array | None, dropout: Dropout
 ) -> jax.Array:
     """Takes [batch, head, position, size] arrays, a scaled query and a mask that is true to attend.
 
     XLA fuses the softmax. JAX's one-kernel attention needs half precision, which no flavor uses.
     """
     scores = jnp.einsum("bhqd,bhkd->bhqk", query, key)
-    weights = jax.nn.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min))
-    return jnp.einsum("bhqk,bhkd->bhqd", dropout(weights), value)
+    if mask is not None:
+        scores = jnp.where(mask, scores, jnp.finfo(scores.dtype).min)
+    return jnp.einsum("bhqk,bhkd->bhqd", dropout(jax.nn.softmax(scores)), value)

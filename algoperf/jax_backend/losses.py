@@ -1,5 +1,7 @@
 """Losses by name. Each returns sums over this batch, so that callers normalise globally."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -10,18 +12,43 @@ def _summed(losses: jax.Array, mask: jax.Array | None) -> dict[str, jax.Array]:
     if mask is None:
         count = jnp.asarray(losses.size)
     else:
-        losses, count = jnp.where(mask, losses, 0), jnp.sum(mask)
+        losses, count = jnp.where(mask, losses * mask, 0), jnp.sum(mask)
     return {"summed": losses.sum(), "n_valid_examples": count, "per_example": losses}
 
 
 def softmax_cross_entropy(
     labels: jax.Array, logits: jax.Array, mask: jax.Array | None, smoothing: float
 ) -> dict[str, jax.Array]:
-    """-(1 - a) log p[label] - a mean(log p), with no one-hot labels and no stored log p."""
-    chosen = jnp.take_along_axis(logits, labels[..., None], axis=-1)[..., 0]
+    """-(1 - a) log p[label] - a mean(log p). Labels are class numbers or distributions."""
+    if labels.ndim == logits.ndim:
+        chosen = (labels * logits).sum(-1)
+    else:
+        chosen = jnp.take_along_axis(logits, labels[..., None], axis=-1)[..., 0]
     expected = (1 - smoothing) * chosen + smoothing * logits.mean(-1)
     return _summed(jax.nn.logsumexp(logits, axis=-1) - expected, mask)
 
 
-LOSSES = {"softmax_cross_entropy": softmax_cross_entropy}
-ACTIVATIONS = {spec.LossType.SOFTMAX_CROSS_ENTROPY: jax.nn.softmax}
+def token_cross_entropy(
+    labels: jax.Array, logits: jax.Array, mask: jax.Array | None, smoothing: float
+) -> dict[str, jax.Array]:
+    """The same for text, where the mask selects tokens and does not scale their losses."""
+    if mask is None:
+        return softmax_cross_entropy(labels, logits, None, smoothing)
+    terms = softmax_cross_entropy(labels, logits, mask != 0, smoothing)
+    return terms | {"n_valid_examples": mask.sum()}
+
+
+def mean_absolute_error(
+    targets: jax.Array, outputs: jax.Array, mask: jax.Array | None, smoothing: float
+) -> dict[str, jax.Array]:
+    return _summed(jnp.abs(outputs - targets).reshape(len(targets), -1).mean(-1), mask)
+
+
+LOSSES = {
+    loss.__name__: loss
+    for loss in (softmax_cross_entropy, token_cross_entropy, mean_absolute_error)
+}
+ACTIVATIONS: dict[spec.LossType, Callable[[jax.Array], jax.Array]] = {
+    spec.LossType.SOFTMAX_CROSS_ENTROPY: jax.nn.softmax,
+    spec.LossType.MEAN_ABSOLUTE_ERROR: lambda outputs: outputs,
+}

@@ -42,10 +42,14 @@ def types_like(params: Mapping[str, Any], lower_case: ParameterTypeTree) -> Para
 
 def _type(path: tuple[str, ...], name: str) -> ParameterType:
     layer, is_bias = path[-1], name == "bias"
+    if "batchnorm" in layer:
+        return ParameterType.BATCH_NORM_BIAS if is_bias else ParameterType.BATCH_NORM_SCALE
     if "layernorm" in layer:
         return ParameterType.LAYER_NORM_BIAS if is_bias else ParameterType.LAYER_NORM_SCALE
     if name == "embedding":
         return ParameterType.EMBEDDING
     if any("attention" in part for part in path):
         return ParameterType.ATTENTION_BIAS if is_bias else ATTENTION_KERNELS[layer]
+    if "conv" in layer and not is_bias:
+        return ParameterType.CONV_WEIGHT
     return ParameterType.BIAS if is_bias else ParameterType.WEIGHT

@@ -1,16 +1,17 @@
 """`algoperf.backend.Backend` for PyTorch.
 
-A model file has a module `Model(config)` that is called with a batch and a dropout rate, and the
-names of its `OUTPUT_PARAMETERS`.
+A model file has a module `Model(config)` that is called with a batch and a dropout rate, and a
+function `output_parameters(config)`.
 """
 
 import atexit
 import os
 import shutil
 import tempfile
+import weakref
 import zlib
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class TorchBackend:
 
     def __init__(self) -> None:
         self._is_compiled = False
+        self._batch_norms = weakref.WeakKeyDictionary[torch.nn.Module, list[Any]]()
 
     def configure(self, *, tf32: bool, cold: bool) -> None:
         torch.backends.cuda.matmul.allow_tf32 = tf32
@@ -51,6 +53,13 @@ class TorchBackend:
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
         return {name: devices.to_device(array) for name, array in batch.items()}
+
+    def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
+        # The memory stays channels-last, which convolutions are faster in.
+        arrays = SimpleNamespace(
+            constant=devices.to_device, roll=torch.roll, images=lambda x: x.permute(0, 3, 1, 2)
+        )
+        return lambda batch: function(batch, arrays)
 
     def wait(self) -> None:
         devices.wait()
@@ -92,10 +101,21 @@ class TorchBackend:
         rng: spec.RandomState,
         *,
         train: bool,
+        update_batch_norm: bool,
+        use_running_average: bool | None,
         dropout_rate: float,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
         if params.training != train:
             params.train(train)
+        if use_running_average is not None:
+            raise ValueError("use_running_average_bn is for JAX. In PyTorch the mode decides.")
+        if params not in self._batch_norms:
+            found = (each for each in params.modules() if isinstance(each, torch.nn.BatchNorm2d))
+            self._batch_norms[params] = list(found)
+        for layer in self._batch_norms[params]:
+            if update_batch_norm and not train:
+                raise ValueError("batch norm statistics cannot be updated in evaluation mode.")
+            layer.track_running_stats = update_batch_norm or not train
         with torch.set_grad_enabled(train and torch.is_grad_enabled()):
             return params(batch, dropout_rate), None
 

@@ -1,9 +1,13 @@
 """Pieces that the PyTorch models share."""
 
+from typing import TypeVar
+
 import torch
 import torch.nn.functional as F
 
 FEW_ROWS = 16
+TRUNCATED_NORMAL_STD = 0.87962566
+Layer = TypeVar("Layer", torch.nn.Linear, torch.nn.Conv2d, torch.nn.ConvTranspose2d)
 
 
 def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
@@ -21,6 +25,24 @@ class Linear(torch.nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+def xavier_linear(inputs: int, outputs: int, bias_std: float | None = None) -> Linear:
+    """Has a bias only if its initial deviation is given."""
+    layer = Linear(inputs, outputs, bias=bias_std is not None)
+    torch.nn.init.xavier_uniform_(layer.weight)
+    if bias_std is not None:
+        torch.nn.init.normal_(layer.bias, std=bias_std)
+    return layer
+
+
+def lecun(layer: Layer) -> Layer:
+    """Gives a layer Flax's default start: a normal cut at 2 deviations, of variance 1 / fan-in."""
+    std = (1 / layer.weight[0].numel()) ** 0.5 / TRUNCATED_NORMAL_STD
+    torch.nn.init.trunc_normal_(layer.weight, std=std, a=-2 * std, b=2 * std)
+    if layer.bias is not None:
+        torch.nn.init.zeros_(layer.bias)
+    return layer
+
+
 def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
     """Inverted dropout. A rate of 0, as in evaluation, draws nothing."""
     if rate == 0:
@@ -36,11 +58,17 @@ def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
 
 
 def attention(
-    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, rate: float
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    rate: float,
 ) -> torch.Tensor:
     """Takes [batch, head, position, size] tensors, a scaled query and a mask, true to attend."""
     if rate == 0 or query.device.type != "cpu":
         return F.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate, scale=1.0)
     # The CPU's fused kernel has no dropout.
-    bias = torch.where(mask, 0.0, torch.finfo(query.dtype).min)
-    return dropout((query @ key.mT).add_(bias).softmax(-1), rate) @ value
+    scores = query @ key.mT
+    if mask is not None:
+        scores += torch.where(mask, 0.0, torch.finfo(query.dtype).min)
+    return dropout(scores.softmax(-1), rate) @ value

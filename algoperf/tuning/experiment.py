@@ -4,7 +4,7 @@ import os
 import secrets
 import zlib
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from algoperf import terminal
@@ -55,6 +55,7 @@ def plan_trials(request: Request, call: Callable[..., Any]) -> list[TrialPlan]:
     definition, flavor = get_definition(request.workload), get_flavor(request.flavor)
     source = find_source(request.submission_path, request.framework)
     data_scale = scale_of(definition.dataset, request.data_dir)
+    _refuse_second_folder(request, definition.dataset.second_folder_flag)
     scale = request.scale or data_scale
     resolve(definition, scale, flavor, overrides=request.overrides)
     folders = Folders(request, source.framework)
@@ -110,6 +111,14 @@ def _refuse_several_processes() -> None:
                 f"{name}={os.environ[name]}, but a trial runs in one process. Start it without "
                 "torchrun, mpirun or several srun tasks."
             )
+
+
+def _refuse_second_folder(request: Request, flag: str | None) -> None:
+    given = request.flags.get(flag or "")
+    if given and Path(given).expanduser().resolve() != (request.data_dir or Path()).resolve():
+        raise InputError(
+            f"--{flag} must be the same as --data_dir. Move or link that folder's data into it."
+        )
 
 
 def _seed(request: Request, folders: Folders) -> int:

@@ -1,11 +1,12 @@
 """A workload is a value. Variants and scales are `dataclasses.replace` on it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from algoperf import spec
 from algoperf.data.dataset import Dataset
+from algoperf.workload.flavors import Budget, Flavor
 
 SCALES = ("mini", "full")
 
@@ -38,6 +39,11 @@ class Definition:
     full: Scale
     mini: Scale
     mini_rows: int  # The step hint at mini scale is this many rows, whatever the batch size.
+    unscored_budget: Budget | None = None  # For a workload that no flavor scores.
+    constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Such as `train_mean`.
+
+    def budget(self, flavor: Flavor) -> Budget:
+        return self.unscored_budget or flavor.budgets[self.base]
 
     def scale(self, name: str) -> Scale:
         return {"mini": self.mini, "full": self.full}[name]
@@ -58,6 +64,15 @@ class Definition:
             name=f"{self.name}_{suffix}",
             full=change(self.full, full),
             mini=change(self.mini, mini),
+        )
+
+    def with_baseline_batch_size(self, size: int) -> "Definition":
+        """The mini size shrinks with it, so a submission's is scaled as for the base workload."""
+        shrunk = self.mini.baseline_batch_size * size // self.full.baseline_batch_size
+        return dataclasses.replace(
+            self,
+            full=dataclasses.replace(self.full, baseline_batch_size=size),
+            mini=dataclasses.replace(self.mini, baseline_batch_size=shrunk),
         )
 
     def meets(self, value: float, target: float | None) -> bool:

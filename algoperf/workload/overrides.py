@@ -25,6 +25,18 @@ def override(value: T, overrides: Mapping[str, str]) -> T:
         raise InputError(f"--config: {error}") from None
 
 
+def check_limits(model: Any, **limits: tuple[float, float]) -> None:
+    """For a model's settings, which users can override with anything."""
+    for name, (least, most) in limits.items():
+        if not least <= getattr(model, name) <= most:
+            raise InputError(f"model.{name} must be from {least} to {most:,}.")
+
+
+def check_choice(model: Any, name: str, *choices: str) -> None:
+    if getattr(model, name) not in choices:
+        raise InputError(f"model.{name} must be one of {', '.join(choices)}.")
+
+
 def _declared_types(value: Any, prefix: str = "") -> dict[str, Any]:
     declared: dict[str, Any] = {}
     for name, kind in typing.get_type_hints(type(value)).items():
@@ -38,7 +50,8 @@ def _declared_types(value: Any, prefix: str = "") -> dict[str, Any]:
 def _parse(name: str, text: str, declared: Any) -> Any:
     from ml_collections import config_dict  # Only a run with overrides pays for the import.
 
-    kind, *or_none = typing.get_args(declared) or [declared]
+    is_optional = type(None) in typing.get_args(declared)
+    kind = typing.get_args(declared)[0] if is_optional else typing.get_origin(declared) or declared
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError):
@@ -46,7 +59,7 @@ def _parse(name: str, text: str, declared: Any) -> Any:
     field = config_dict.placeholder(kind)
     try:
         # ml-collections would let None into any field, and a bool into a number.
-        if (value is None and not or_none) or (isinstance(value, bool) and kind is not bool):
+        if (value is None and not is_optional) or (isinstance(value, bool) and kind is not bool):
             raise TypeError
         field.set(value)
     except TypeError:

@@ -7,7 +7,10 @@ from algoperf.workload.definition import Definition
 
 # Each base workload's module. Its `DEFINITIONS` holds the base and its variants, whose names
 # begin with the base's.
-MODULES = {"wmt": "workloads.wmt.definition"}
+MODULES = {
+    name: f"workloads.{name}.definition"
+    for name in ("cifar", "fastmri", "imagenet_resnet", "imagenet_vit", "mnist", "wmt")
+}
 
 
 def _family(base: str) -> tuple[Definition, ...]:

@@ -52,7 +52,7 @@ def resolve(
     overrides: Mapping[str, str] | None = None,
 ) -> Settings:
     """Takes the submission's full-scale batch sizes. The defaults give the standard problem."""
-    sizes, rules = definition.scale(scale), flavor.budgets[definition.base]
+    sizes, rules = definition.scale(scale), definition.budget(flavor)
     has_target = origin in (None, ORIGIN_WITH_TARGET[scale])
     is_speed_check = (scale, origin) == ("full", "generated")
     settings = Settings(

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,11 @@ class Workload(spec.Workload):
         self.backend = load_backend(framework)
         self.model = importlib.import_module(f"{definition.package}.{FRAMEWORKS[framework]}_model")
         self._loss = self.backend.losses[definition.loss]
-        self._store = store
+        self._store, self._constants = store, definition.constants
+        expand = definition.dataset.expand
+        self._expand = expand and self.backend.for_batches(
+            functools.partial(expand, settings.model)
+        )
         self._eval_rows = functools.cache(self._read_eval_rows)
         self._evaluate = definition.evaluator(self)
 
@@ -51,7 +56,7 @@ class Workload(spec.Workload):
         self.step_hint, self.eval_batch_size = settings.step_hint, settings.eval_batch_size
         # At mini scale a submission sees nominal seconds: the step hint takes the flavor's budget.
         self.seconds_per_step = (
-            flavor.budgets[definition.base].seconds / self.step_hint if scale == "mini" else None
+            definition.budget(flavor).seconds / self.step_hint if scale == "mini" else None
         )
         self.max_allowed_runtime_sec = settings.budget * (self.seconds_per_step or 1)
         self.eval_period_time_sec = settings.eval_period * (self.seconds_per_step or 1)
@@ -87,6 +92,7 @@ class Workload(spec.Workload):
         rng: spec.RandomState,
         update_batch_norm: bool,
         dropout_rate: float | None = None,
+        use_running_average_bn: bool | None = None,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
         train = mode == spec.ForwardPassMode.TRAIN
         rate = self.definition.default_dropout if dropout_rate is None else dropout_rate
@@ -98,6 +104,8 @@ class Workload(spec.Workload):
             augmented_and_preprocessed_input_batch,
             rng,
             train=train,
+            update_batch_norm=update_batch_norm,
+            use_running_average=use_running_average_bn,
             dropout_rate=rate if train else 0.0,
         )
 
@@ -114,16 +122,18 @@ class Workload(spec.Workload):
         self._loss = self.backend.compile(params, self._loss)
 
     def is_output_params(self, param_key: spec.ParameterKey) -> bool:
-        return param_key in self.model.OUTPUT_PARAMETERS
+        return param_key in self.model.output_parameters(self.settings.model)
 
     def output_activation_fn(self, logits_batch: spec.Tensor, framework: str) -> spec.Tensor:
         return self.backend.activations[self.loss_type](logits_batch)
 
-    @property
-    def train_mean(self) -> Any:
-        raise NotImplementedError(f"{self.definition.name} does not normalise its inputs.")
-
-    train_stddev = train_mean
+    def __getattr__(self, name: str) -> Any:
+        """Constants that only some workloads have."""
+        if name in vars(self).get("_constants", {}):
+            return self._constants[name]
+        if name in ("train_mean", "train_stddev"):
+            raise NotImplementedError(f"{self.definition.name} has no {name}.")
+        raise AttributeError(f"the workload has no {name!r}")
 
     # The data
 
@@ -134,13 +144,16 @@ class Workload(spec.Workload):
         store, size = self._open(data_dir), global_batch_size
         if split == "train":
             seed = self.backend.seed_of(rng)
-            rows = self.definition.dataset.train_rows(store, self.settings.model, seed)
-            return Stream(lambda start: self.backend.to_device(rows.batch(start, size)), size)
+            rows = self.definition.dataset.train_rows(store, self.settings.model, seed, size)
+            return Stream(lambda start: self.to_device(rows.batch(start, size)), size)
         examples = self._eval_rows(store, split)
         cycle = -(-len(examples) // size) * size
-        return Stream(
-            lambda start: self.backend.to_device(examples.batch(start % cycle, size)), size
-        )
+        return Stream(lambda start: self.to_device(examples.batch(start % cycle, size)), size)
+
+    def to_device(self, batch: spec.Batch) -> spec.Batch:
+        """Turns the data set's compact batch into the one that submissions and models see."""
+        placed = self.backend.to_device(batch)
+        return self._expand(placed) if self._expand else placed
 
     def _open(self, data_dir: DataDir) -> Store:
         if data_dir is None and self._store:
@@ -170,11 +183,12 @@ class Workload(spec.Workload):
         global_step: int = 0,
     ) -> dict[str, float]:
         """Returns the metrics of all splits. Each example counts once, whatever the batch size."""
-        store, metrics = self._open(data_dir), {}
+        store, metrics = self._open(data_dir), dict[str, float]()
         for prefix, split in EVAL_SPLITS.items():
             rows = self._eval_rows(store, split)
-            for name, value in self._evaluate(params, model_state, rows, global_batch_size).items():
-                metrics[f"{prefix}/{name}"] = value
+            if len(rows):  # A user's own data may have no test split.
+                found = self._evaluate(params, model_state, rows, global_batch_size)
+                metrics |= {f"{prefix}/{name}": value for name, value in found.items()}
             if prefix != "train":
                 metrics[f"{prefix}/num_examples"] = len(rows)
         return metrics
@@ -184,5 +198,5 @@ class Workload(spec.Workload):
         return self.definition.meets(value, self.validation_target_value)
 
     def has_reached_test_target(self, eval_result: Mapping[str, float]) -> bool:
-        value = eval_result[f"test/{self.target_metric_name}"]
+        value = eval_result.get(f"test/{self.target_metric_name}", math.nan)
         return self.definition.meets(value, self.test_target_value)

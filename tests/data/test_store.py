@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from algoperf.data.order import Epochs, buffer_shuffle
-from algoperf.data.store import open_store, writing
+from algoperf.data.store import open_store
+from algoperf.data.writer import writing
 from algoperf.errors import InputError
 
 

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from algoperf.data.order import Epochs
-from algoperf.data.store import open_store, writing
+from algoperf.data.store import open_store
+from algoperf.data.writer import writing
 from tests.support import tiny_workload, to_numpy
 from workloads.datasets.wmt import rows, tokenizer
 from workloads.datasets.wmt.packing import GROUP, pack

@@ -7,6 +7,7 @@ import numpy as np
 
 from algoperf import spec
 from algoperf.errors import InputError
+from algoperf.workload.overrides import check_choice, check_limits
 
 LAYER_NORM_EPSILON = 1e-6
 LIMITS = {
@@ -37,13 +38,10 @@ class Config:
     glu: bool = False
 
     def __post_init__(self) -> None:
-        for name, (least, most) in LIMITS.items():
-            if not least <= getattr(self, name) <= most:
-                raise InputError(f"model.{name} must be from {least} to {most:,}.")
+        check_limits(self, **LIMITS)
+        check_choice(self, "activation", "relu", "tanh")
         if self.width % 2 or self.width % self.heads:
             raise InputError("model.width must be even and a multiple of model.heads.")
-        if self.activation not in ("relu", "tanh"):
-            raise InputError("model.activation must be relu or tanh.")
 
     @property
     def head_size(self) -> int:

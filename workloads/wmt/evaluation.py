@@ -35,7 +35,7 @@ class Evaluator:
     def __call__(self, params: Any, state: Any, rows: SingleRows, size: int) -> dict[str, float]:
         sums, translations = [], dict[int, list[int]]()
         for indices, batch in self._batches(rows, size):
-            sums.append(self._sums(params, state, self._workload.backend.to_device(batch)))
+            sums.append(self._sums(params, state, self._workload.to_device(batch)))
             # Filler rows come last, so `zip` leaves them out.
             found = self.translate(params, batch["inputs"])
             translations.update(zip(indices, found, strict=False))

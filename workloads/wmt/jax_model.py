@@ -8,11 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from algoperf import spec
-from algoperf.jax_backend.layers import Dropout, attention
+from algoperf.jax_backend.layers import XAVIER, Dropout, attention, xavier_dense
 from workloads.wmt.config import LAYER_NORM_EPSILON, Config, Masks, attention_masks
-
-OUTPUT_PARAMETERS = ("shared_embedding",)
-XAVIER = nn.initializers.xavier_uniform()
 
 
 class KeysValues(NamedTuple):
@@ -48,14 +45,11 @@ class MlpBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, dropout: Dropout) -> jax.Array:
-        def dense(width: int) -> nn.Dense:
-            return nn.Dense(width, kernel_init=XAVIER, bias_init=nn.initializers.normal(1e-6))
-
         c = self.config
-        hidden = getattr(nn, c.activation)(dense(c.mlp_width)(x))
+        hidden = getattr(nn, c.activation)(xavier_dense(c.mlp_width)(x))
         if c.glu:
-            hidden *= dense(c.mlp_width)(x)
-        return dense(c.width)(dropout(hidden))
+            hidden *= xavier_dense(c.mlp_width)(x)
+        return xavier_dense(c.width)(dropout(hidden))
 
 
 def layer_norm(name: str | None = None) -> nn.LayerNorm:
@@ -145,3 +139,7 @@ class Model(nn.Module):
 
 def example_batch(config: Config) -> spec.Batch:
     return dict.fromkeys(("inputs", "targets"), jnp.ones((1, 2), jnp.int32))
+
+
+def output_parameters(config: Config) -> list[str]:
+    return ["shared_embedding"]

@@ -8,19 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algoperf import spec
-from algoperf.torch_backend.layers import Linear, attention, dropout, linear
+from algoperf.torch_backend.layers import attention, dropout, linear, xavier_linear
 from workloads.wmt.config import LAYER_NORM_EPSILON, Config, attention_masks
 
-OUTPUT_PARAMETERS = ("shared_embedding.weight",)
 KeysValues = tuple[Tensor, ...]  # Each [batch, head, position, size].
-
-
-def xavier_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
-    layer = Linear(inputs, outputs, bias)
-    nn.init.xavier_uniform_(layer.weight)
-    if bias:
-        nn.init.normal_(layer.bias, std=1e-6)
-    return layer
 
 
 class Attention(nn.Module):
@@ -85,9 +76,9 @@ class Layer(nn.Module):
         self.self_attn = SelfAttention(c)
         if in_decoder:
             self.multihead_attn = CrossAttention(c)
-        self.linear1 = xavier_linear(c.width, c.mlp_width, bias=True)
-        self.linear_glu = xavier_linear(c.width, c.mlp_width, bias=True) if c.glu else None
-        self.linear2 = xavier_linear(c.mlp_width, c.width, bias=True)
+        self.linear1 = xavier_linear(c.width, c.mlp_width, bias_std=1e-6)
+        self.linear_glu = xavier_linear(c.width, c.mlp_width, bias_std=1e-6) if c.glu else None
+        self.linear2 = xavier_linear(c.mlp_width, c.width, bias_std=1e-6)
         self.norm1 = nn.LayerNorm(c.width, LAYER_NORM_EPSILON)
         self.norm2 = nn.LayerNorm(c.width, LAYER_NORM_EPSILON)
         if in_decoder:
@@ -170,3 +161,7 @@ class Model(nn.Module):
         for layer, source in zip(self.decoder.decoder.layers, sources, strict=True):
             y = layer(y, masks.decoder, rate, source, masks.cross)
         return self.logits(y)
+
+
+def output_parameters(config: Config) -> list[str]:
+    return ["shared_embedding.weight"]

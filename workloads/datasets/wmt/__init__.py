@@ -12,6 +12,6 @@ DATASET = Dataset(
     generate=generate.generate,
     generator_version=generate.VERSION,
     generated_examples=generate.EXAMPLES,
-    train_rows=rows.PackedRows,
+    train_rows=lambda store, config, seed, batch_size: rows.PackedRows(store, config, seed),
     eval_rows=rows.SingleRows,
 )

@@ -14,7 +14,7 @@ import numpy as np
 
 from algoperf import terminal
 from algoperf.data import tfds
-from algoperf.data.store import StoreWriter
+from algoperf.data.writer import StoreWriter
 from algoperf.errors import InputError
 from workloads.datasets.wmt import sources, tokenizer
 from workloads.datasets.wmt.tokenizer import Tokenizer

@@ -1,0 +1,48 @@
+"""Compressed files and tar archives, whose faults are reported with the file's name."""
+
+import contextlib
+import gzip
+import lzma
+import tarfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from algoperf.errors import InputError
+
+
+@contextlib.contextmanager
+def unpacking(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zlib.error) as error:
+        raise InputError(
+            f"{path} is truncated or damaged ({error}). Download or copy it again."
+        ) from error
+
+
+def read_bytes(path: Path) -> bytes:
+    """Reads a file that is gzipped if its name says so."""
+    with unpacking(path):
+        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def is_hidden(name: str) -> bool:
+    """Whether it is what a file manager leaves behind, and no part of the data."""
+    return name.startswith(".") or name in ("Thumbs.db", "desktop.ini", "__MACOSX")
+
+
+def members(archive: tarfile.TarFile) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
+    """Yields the files in an archive. Their names are only labels: never write to them."""
+    for member in archive:
+        name, file = PurePosixPath(member.name), member.isfile() and archive.extractfile(member)
+        if file and not any(map(is_hidden, name.parts)):
+            yield name, file
+    # tarfile takes a cut at a member's boundary for the end. The real one is a block of zeros,
+    # and a compressed archive has its checksum after that.
+    archive.fileobj.seek(archive.offset)
+    if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError("it ends early")
+    while archive.fileobj.read(1 << 24):
+        pass

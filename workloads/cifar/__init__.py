@@ -1,0 +1,1 @@
+"""CIFAR-10 with ResNet-18. For development; it is not scored."""

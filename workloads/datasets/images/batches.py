@@ -1,0 +1,75 @@
+"""Images travel to the device as bytes. They are normalised, and mixed, there."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from algoperf import spec
+from algoperf.data.rows import ColumnRows
+from algoperf.data.store import Store
+from algoperf.errors import InputError
+from algoperf.workload.overrides import check_limits
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageSettings:
+    """The part of a model's settings that the data set reads."""
+
+    image_size: int = 224
+    classes: int = 1000
+    randaugment: bool = False
+    mixup: bool = False
+
+    def __post_init__(self) -> None:
+        check_limits(self, image_size=(8, 2048), classes=(2, 1_000_000))
+
+
+def expand(
+    mean: Sequence[float] | float,
+    std: Sequence[float] | float,
+    settings: ImageSettings,
+    batch: spec.Batch,
+    arrays: Any,
+) -> spec.Batch:
+    """`mean` and `std` are on the scale from 0 to 1. `own_share` is a row's weight in mixup."""
+    images, batch = batch["inputs"], dict(batch)
+    scale, shift = (
+        np.atleast_1d(x).astype(np.float32)
+        for x in (1 / (255 * np.array(std)), np.divide(mean, std))
+    )
+    # Whole rows of pixels at once, since vector instructions make nothing of three channels.
+    scale, shift = (arrays.constant(np.tile(x, (images.shape[2], 1))) for x in (scale, shift))
+    if (share := batch.pop("own_share", None)) is None:
+        x = images * scale
+    else:
+        labels = batch["targets"][:, None] == arrays.constant(
+            np.arange(settings.classes, dtype=np.int32)
+        )
+        share, pixel_share = share[:, None], share[:, None, None, None]
+        batch["targets"] = labels * share + arrays.roll(labels, 1, 0) * (1 - share)
+        x = images * (pixel_share * scale)
+        x += arrays.roll(images, 1, 0) * ((1 - pixel_share) * scale)
+    x -= shift
+    return batch | {"inputs": arrays.images(x)}
+
+
+def check_classes(store: Store, settings: ImageSettings, split: str) -> None:
+    needed = int(store.array(f"{split}.targets").max()) + 1
+    if needed > settings.classes:
+        raise InputError(
+            f"{store.path} has {needed} classes and the model {settings.classes}. "
+            f"Pass --config.model.classes={needed}."
+        )
+
+
+def eval_rows(store: Store, settings: ImageSettings, split: str, limit: int | None) -> ColumnRows:
+    if store.examples[split]:
+        check_classes(store, settings, split)
+        if (size := store.array(f"{split}.inputs").shape[1]) != settings.image_size:
+            raise InputError(
+                f"{store.path} has images of {size} pixels and the model {settings.image_size}. "
+                f"Prepare it again for this --scale, or pass --config.model.image_size={size}."
+            )
+    return ColumnRows(store, split, ("inputs", "targets"), limit)

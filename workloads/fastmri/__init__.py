@@ -1,0 +1,1 @@
+"""Reconstruction of undersampled MRI slices with a U-Net."""

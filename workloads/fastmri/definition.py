@@ -1,0 +1,55 @@
+"""A U-Net on fastMRI's single-coil knees, and its three variants."""
+
+import dataclasses
+import functools
+
+from algoperf import spec
+from algoperf.workload.definition import Definition, Scale
+from algoperf.workload.evaluation import MeanEvaluator
+from workloads.datasets.fastmri import DATASET
+from workloads.datasets.fastmri.kspace import ACCELERATION, CENTER_FRACTION
+from workloads.fastmri.config import Config
+from workloads.fastmri.ssim import ssim
+
+FASTMRI = Definition(
+    name="fastmri",
+    base="fastmri",
+    package="workloads.fastmri",
+    dataset=DATASET,
+    loss="mean_absolute_error",
+    loss_type=spec.LossType.MEAN_ABSOLUTE_ERROR,
+    metric="ssim",
+    higher_is_better=True,
+    default_dropout=0.0,
+    evaluator=functools.partial(MeanEvaluator, ssim),
+    full=Scale(
+        model=Config(),
+        baseline_batch_size=32,
+        eval_batch_size=256,
+        eval_train_examples=3584,
+        target=0.723653,
+        test_target=0.740633,
+    ),
+    mini=Scale(
+        model=Config(channels=8, levels=2),
+        baseline_batch_size=8,
+        eval_batch_size=32,
+        eval_train_examples=32,
+        target=9.0,
+        test_target=9.0,
+    ),
+    mini_rows=8000,
+    constants={"center_fractions": (CENTER_FRACTION,), "accelerations": (ACCELERATION,)},
+)
+# Twice as wide and a level shallower, at either scale.
+WIDE = FASTMRI.variant(
+    "model_size", full=(0.723559, 0.740726), mini=(9.0, 9.0), channels=64, levels=3
+)
+WIDE = dataclasses.replace(WIDE, mini=dataclasses.replace(WIDE.mini, model=Config(16, levels=1)))
+
+DEFINITIONS = (
+    FASTMRI,
+    WIDE,
+    FASTMRI.variant("tanh", full=(0.717840, 0.734505), mini=(9.0, 9.0), activation="tanh"),
+    FASTMRI.variant("layernorm", full=(0.723284, 0.739996), mini=(9.0, 9.0), layer_norm=True),
+)

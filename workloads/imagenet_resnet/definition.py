@@ -1,0 +1,38 @@
+"""ResNet-50 on ImageNet, and its three variants."""
+
+from algoperf.workload.definition import Scale
+from workloads.classification import classifier
+from workloads.datasets.imagenet import CONSTANTS, DATASET, MINI_IMAGES
+from workloads.imagenet_resnet.config import Config
+
+RESNET = classifier(
+    "imagenet_resnet",
+    package="workloads.imagenet_resnet",
+    dataset=DATASET,
+    full=Scale(
+        model=Config(),
+        baseline_batch_size=1024,
+        eval_batch_size=1024,
+        eval_train_examples=50_176,
+        target=1 - 0.22569,
+        test_target=1 - 0.3440,
+    ),
+    mini=Scale(
+        model=Config(**MINI_IMAGES, width=16, blocks=(1, 1)),
+        baseline_batch_size=32,
+        eval_batch_size=256,
+        eval_train_examples=256,
+        target=9.0,
+        test_target=9.0,
+    ),
+    mini_rows=38_400,
+    constants=CONSTANTS,
+)
+HALF_BATCH = RESNET.with_baseline_batch_size(512)
+
+DEFINITIONS = (
+    RESNET,
+    HALF_BATCH.variant("silu", full=(0.75445, 0.6323), mini=(9.0, 9.0), activation="silu"),
+    HALF_BATCH.variant("gelu", full=(0.76765, 0.6519), mini=(9.0, 9.0), activation="gelu"),
+    RESNET.variant("large_bn_init", full=(0.76526, 0.6423), mini=(9.0, 9.0), last_scale=8.0),
+)

@@ -1,0 +1,1 @@
+"""ImageNet classification with ViT-S/16."""

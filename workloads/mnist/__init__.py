@@ -1,0 +1,1 @@
+"""Digits with a two-layer perceptron. For development; it is not scored."""
