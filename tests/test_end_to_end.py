@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from algoperf.run.algorithms import shipped_algorithms
-from algoperf.workload.registry import MODULES
-from tests.support import ROOT, python
+from algoperf.workload.registry import MODULES, all_definitions
+from tests.support import ROOT, python, shared
 
 
 def test_the_example_submission_trains(run):
@@ -46,3 +46,10 @@ def test_a_wheel_holds_all_that_a_run_needs(tmp_path):
     where = python("-c", "import workloads; print(workloads)", cwd=tmp_path / "site").stdout
     assert str(tmp_path / "site") in where
     assert python("-m", "algoperf", *flags, cwd=tmp_path / "site").returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [definition.name for definition in all_definitions()])
+def test_parity_with_the_official_models(name):
+    done = python(shared("parity/check.py"), name)
+    assert done.returncode == 0, done.stdout

@@ -41,7 +41,7 @@ def examples(path: Path, count: int) -> Iterator[dict[str, Any]]:
     """Yields each record's features as stored: text and images as bytes, labels as integers."""
     # Importing takes seconds. Only the parser is used: a builder would contact a cloud bucket.
     from google.protobuf.message import DecodeError
-    from tensorflow_datasets.proto.tf_example_pb2 import Example
+    from tensorflow_datasets.proto import tf_example_pb2
 
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -50,7 +50,7 @@ def examples(path: Path, count: int) -> Iterator[dict[str, Any]]:
                 # An 8-byte length, a 4-byte checksum, the data and another checksum.
                 (length,) = struct.unpack("<Q4x", file.read(12))
                 (data,) = struct.unpack(f"{length}s4x", file.read(min(length + 4, size)))
-                features = Example.FromString(data).features.feature.items()
+                features = tf_example_pb2.Example.FromString(data).features.feature.items()
                 yield {name: getattr(x, x.WhichOneof("kind")).value[0] for name, x in features}
             except (struct.error, DecodeError, IndexError, TypeError) as error:
                 raise InputError(

@@ -1,11 +1,25 @@
 """Pieces that the JAX models share."""
 
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 XAVIER = nn.initializers.xavier_uniform()
+
+
+def lecun_kernel(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
+    """Flax's default for convolutions, drawn as a matrix, which compiles several times faster."""
+    matrix = math.prod(shape[:-1]), shape[-1]
+    return nn.initializers.lecun_normal()(key, matrix, dtype).reshape(shape)
+
+
+Conv = functools.partial(nn.Conv, kernel_init=lecun_kernel)
 
 
 def xavier_dense(width: int) -> nn.Dense:

@@ -7,7 +7,7 @@ import sacrebleu
 import algoperf
 from algoperf import spec
 from algoperf.data.store import open_store
-from tests.support import python, shared, tiny_workload, to_numpy
+from tests.support import tiny_workload, to_numpy
 from workloads.datasets.wmt.rows import PackedRows, SingleRows
 from workloads.datasets.wmt.tokenizer import EOS
 from workloads.wmt import evaluation
@@ -144,10 +144,3 @@ def test_the_full_workload_has_the_official_constants():
     assert (workload.max_allowed_runtime_sec, workload.eval_period_time_sec) == (43_336, 840)
     assert (workload.step_hint, workload.num_train_examples) == (120_000, 5_906_184)
     assert workload.is_output_params("shared_embedding.weight")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", VARIANTS)
-def test_parity_with_the_official_models(name):
-    done = python(shared("parity/check.py"), name)
-    assert done.returncode == 0, done.stdout

@@ -29,14 +29,14 @@ CIFAR = classifier(
         test_target=0.85,
     ),
     mini=Scale(
-        model=dataclasses.replace(RESNET_18, width=8, blocks=(1, 1, 1)),
+        model=dataclasses.replace(RESNET_18, width=12, blocks=(1, 1, 1)),
         baseline_batch_size=16,
         eval_batch_size=128,
         eval_train_examples=128,
         target=9.0,
         test_target=9.0,
     ),
-    mini_rows=19_200,
+    mini_rows=25_600,
     unscored_budget=Budget(seconds=3600, eval_period_seconds=600, step_hint=4_883),
     constants={"train_mean": MEAN, "train_stddev": STD, "crop_size": 32, "padding_size": PADDING},
 )

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from algoperf import spec
-from algoperf.jax_backend.layers import Dropout
+from algoperf.jax_backend.layers import Conv, Dropout, lecun_kernel
 from workloads.fastmri.config import INSTANCE_NORM_EPSILON, LAYER_NORM_EPSILON, LEAK, Config
 
 
@@ -25,7 +25,7 @@ class ConvBlock(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, dropout: Dropout) -> jax.Array:
         for _ in range(2):
-            x = nn.Conv(self.channels, (3, 3), use_bias=False)(x)
+            x = Conv(self.channels, (3, 3), use_bias=False)(x)
             if self.config.layer_norm:
                 x = nn.LayerNorm(LAYER_NORM_EPSILON, reduction_axes=(1, 2, 3))(x)
             else:
@@ -42,7 +42,7 @@ class Upsample(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         batch, height, width, inputs = x.shape
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (2, 2, inputs, self.channels))
+        kernel = self.param("kernel", lecun_kernel, (2, 2, inputs, self.channels))
         y = jnp.einsum("nhwi,abio->nhawbo", x, kernel[::-1, ::-1])  # Flax's kernel is flipped.
         return y.reshape(batch, 2 * height, 2 * width, self.channels)
 
@@ -80,7 +80,7 @@ class Model(nn.Module):
                     x, [(0, n - m) for n, m in zip(skip.shape, x.shape, strict=True)], "reflect"
                 )
             x = ConvBlock(c, skip.shape[-1])(jnp.concatenate([x, skip], -1), dropout)
-        return nn.Conv(1, (1, 1))(x)[..., 0]
+        return Conv(1, (1, 1))(x)[..., 0]
 
 
 def example_batch(config: Config) -> spec.Batch:

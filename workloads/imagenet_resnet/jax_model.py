@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from algoperf import spec
-from algoperf.jax_backend.layers import Dropout
+from algoperf.jax_backend import layers
 from workloads.imagenet_resnet.config import Block, Config, Conv
 
 
@@ -15,7 +15,7 @@ class Layers(nn.Module):
     @nn.nowrap
     def conv_norm(self, x: jax.Array, conv: Conv, suffix: str, scale: float = 1.0) -> jax.Array:
         is_uneven = self.config.uneven_jax_padding and conv.size == 3
-        x = nn.Conv(
+        x = layers.Conv(
             conv.outputs,
             (conv.size, conv.size),
             conv.stride,
@@ -49,7 +49,7 @@ class Residual(Layers):
 
 class Model(Layers):
     @nn.compact
-    def __call__(self, batch: spec.Batch, dropout: Dropout) -> jax.Array:
+    def __call__(self, batch: spec.Batch, dropout: layers.Dropout) -> jax.Array:
         c = self.config
         x = getattr(nn, c.activation)(self.conv_norm(batch["inputs"], c.stem(), "init"))
         if c.large_stem:

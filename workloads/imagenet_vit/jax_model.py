@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from algoperf import spec
-from algoperf.jax_backend.layers import XAVIER, Dropout, attention, xavier_dense
+from algoperf.jax_backend.layers import XAVIER, Conv, Dropout, attention, xavier_dense
 from workloads.imagenet_vit.config import LAYER_NORM_EPSILON, Config
 
 
@@ -84,7 +84,7 @@ class Model(nn.Module):
     @nn.compact
     def __call__(self, batch: spec.Batch, dropout: Dropout) -> jax.Array:
         c, patch = self.config, (self.config.patch_size,) * 2
-        x = nn.Conv(c.width, patch, patch, "VALID", name="conv_patch_extract")(batch["inputs"])
+        x = Conv(c.width, patch, patch, "VALID", name="conv_patch_extract")(batch["inputs"])
         x = dropout(x.reshape(len(x), -1, c.width) + c.position_codes())
         x = Encoder(c, name="Transformer")(x, dropout)
         x = MAPHead(c)(x) if c.attention_pooling else x.mean(1)

@@ -135,10 +135,13 @@ def _train_archive(path: Path) -> tuple[dict[str, int], list[Part]]:
 
     def pictures(name: str) -> Iterator[Picture]:
         where = f"{name}.tar in {path}"
-        with unpacking(where), tarfile.open(path, "r:") as outer:
-            with tarfile.open(fileobj=outer.extractfile(inner[name]), mode="r:") as archive:
-                for image, file in sorted(members(archive), key=lambda each: each[0]):
-                    yield Picture(f"{image} in {where}", file.read(), classes[name])
+        with (
+            unpacking(where),
+            tarfile.open(path, "r:") as outer,
+            tarfile.open(fileobj=outer.extractfile(inner[name]), mode="r:") as archive,
+        ):
+            for image, file in sorted(members(archive), key=lambda each: each[0]):
+                yield Picture(f"{image} in {where}", file.read(), classes[name])
 
     files = functools.partial(signature, path)
     return classes, [Part("train", files, functools.partial(pictures, name)) for name in classes]

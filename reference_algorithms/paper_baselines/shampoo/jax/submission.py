@@ -1,9 +1,11 @@
 """Distributed Shampoo in JAX. The formulas are in `../hyperparameters.py`."""
 
+import collections
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from algoperf import baseline, spec
@@ -38,7 +40,7 @@ def _eigh(matrices: jax.Array) -> Any:
     return jnp.linalg.eigh(matrices)
 
 
-def _root(gram: jax.Array, epsilon: float, exponent: float) -> jax.Array:
+def _root(gram: jax.Array, epsilon: float, exponent: float | np.ndarray) -> jax.Array:
     def power(matrix: jax.Array) -> jax.Array:
         values, vectors = _eigh(matrix)
         values = values - jnp.minimum(values.min(-1, keepdims=True), 0) + epsilon
@@ -51,6 +53,24 @@ def _root(gram: jax.Array, epsilon: float, exponent: float) -> jax.Array:
     root = power(gram)  # A decomposition that fails gives NaN.
     checked: jax.Array = jax.lax.cond(jnp.isfinite(root).all(), lambda: root, in_float64)
     return checked
+
+
+def _all_roots(stacks: list[Stack], t: jax.Array, h: Hyperparameters) -> list[list[jax.Array]]:
+    """Matrices of one size are decomposed together, since each call takes long to compile."""
+    roots, by_size = [list(stack.roots) for stack in stacks], collections.defaultdict(list)
+    for index, stack in enumerate(stacks):
+        for axis, gram in enumerate(stack.grams):
+            by_size[gram.shape[1]].append((index, axis, gram, h.exponent(len(stack.grams))))
+    for group in by_size.values():
+        indices, axes, grams, exponents = zip(*group, strict=True)
+        counts = [len(gram) for gram in grams]
+        corrected = jnp.concatenate(grams) / (1 - (1 - h.one_minus_beta2) ** t)
+        found = _root(corrected, h.epsilon, np.repeat(np.float32(exponents), counts)[:, None, None])
+        for index, axis, root in zip(
+            indices, axes, jnp.split(found, np.cumsum(counts)[:-1]), strict=True
+        ):
+            roots[index][axis] = root
+    return roots
 
 
 def _precondition(x: jax.Array, roots: list[jax.Array]) -> jax.Array:
@@ -70,28 +90,29 @@ def _init_stack(kind: Kind, blocks: int, h: Hyperparameters) -> Stack:
     return Stack(zeros, zeros if h.uses_adam_graft(kind.preconditioned) else None, squares, squares)
 
 
-def _update_stack(
-    g: jax.Array, state: Stack, t: jax.Array, h: Hyperparameters
-) -> tuple[jax.Array, Stack]:
-    beta1, beta2 = 1 - h.one_minus_beta1, 1 - h.one_minus_beta2
-    m, v = beta1 * state.m + (1 - beta1) * g, state.v
-    filtered = graft = (beta1 * m + (1 - beta1) * g if h.use_nadam else m) / (1 - beta1**t)
-    if v is not None:
-        v = beta2 * v + (1 - beta2) * g * g
-        graft = filtered / (jnp.sqrt(v / (1 - beta2**t)) + h.grafting_epsilon)
-    if not state.grams:
-        return graft, Stack(m, v, [], [])
+def _accumulate(g: jax.Array, state: Stack, h: Hyperparameters) -> Stack:
+    def average(old: jax.Array, new: jax.Array, share: float) -> jax.Array:
+        return (1 - share) * old + share * new
 
-    grams = [beta2 * old + (1 - beta2) * _gram(g, i) for i, old in enumerate(state.grams, 1)]
-    exponent = h.exponent(len(grams))
-    roots = jax.lax.cond(
-        h.roots_are_due(t),
-        lambda: [_root(gram / (1 - beta2**t), h.epsilon, exponent) for gram in grams],
-        lambda: state.roots,
+    return state._replace(
+        m=average(state.m, g, h.one_minus_beta1),
+        v=None if state.v is None else average(state.v, g * g, h.one_minus_beta2),
+        grams=[
+            average(old, _gram(g, i), h.one_minus_beta2) for i, old in enumerate(state.grams, 1)
+        ],
     )
-    p = _precondition(filtered, roots)
-    p *= _norms(graft) / (_norms(p) + 1e-16)
-    return jnp.where(h.is_preconditioning(t), p, graft), Stack(m, v, grams, roots)
+
+
+def _direction(g: jax.Array, state: Stack, t: jax.Array, h: Hyperparameters) -> jax.Array:
+    beta1, beta2 = 1 - h.one_minus_beta1, 1 - h.one_minus_beta2
+    m = beta1 * state.m + (1 - beta1) * g if h.use_nadam else state.m
+    filtered = graft = m / (1 - beta1**t)
+    if state.v is not None:
+        graft = filtered / (jnp.sqrt(state.v / (1 - beta2**t)) + h.grafting_epsilon)
+    if not state.roots:
+        return graft
+    p = _precondition(filtered, state.roots)
+    return jnp.where(h.is_preconditioning(t), p * (_norms(graft) / (_norms(p) + 1e-16)), graft)
 
 
 def scale_by_shampoo(layout: Layout, h: Hyperparameters) -> optax.GradientTransformation:
@@ -101,9 +122,14 @@ def scale_by_shampoo(layout: Layout, h: Hyperparameters) -> optax.GradientTransf
 
     def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         (leaves, structure), t = jax.tree.flatten(grads), state[0] + 1
-        pairs = zip(layout.stack(leaves), state[1], strict=True)
-        directions, stacks = zip(*(_update_stack(g, old, t, h) for g, old in pairs), strict=True)
-        return jax.tree.unflatten(structure, layout.unstack(directions)), (t, list(stacks))
+        blocks = layout.stack(leaves)
+        stacks = [_accumulate(g, old, h) for g, old in zip(blocks, state[1], strict=True)]
+        roots = jax.lax.cond(
+            h.roots_are_due(t), lambda: _all_roots(stacks, t, h), lambda: [s.roots for s in stacks]
+        )
+        stacks = [stack._replace(roots=new) for stack, new in zip(stacks, roots, strict=True)]
+        directions = [_direction(g, stack, t, h) for g, stack in zip(blocks, stacks, strict=True)]
+        return jax.tree.unflatten(structure, layout.unstack(directions)), (t, stacks)
 
     return optax.GradientTransformation(init, update)
 
