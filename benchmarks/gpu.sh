@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Checks and times algoperf on a machine with one GPU. Each part takes under 10 minutes.
-#     benchmarks/gpu.sh tests|mini|full|speed ...
+# Checks and times algoperf on a machine with one GPU.
+#     [WORKLOADS=...] [FRAMEWORKS=...] benchmarks/gpu.sh tests|mini|full|speed ...
+# A part takes a few minutes for one workload and framework, most of it compiling.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" PYTHONUNBUFFERED=1
@@ -8,31 +9,34 @@ runs=$(mktemp -d)
 trap 'rm -rf "$runs"' EXIT
 python -c 'import torch; print(torch.cuda.get_device_name())'
 
-run() { python submission_runner.py --experiment_dir "$runs" --rng_seed 0 --profile "$@"; }
+run() { python submission_runner.py --experiment_dir "$runs" -s shampoo --rng_seed 0 --profile "$@"; }
+
+check() {
+  local part=$1 what=(-w "$2" -f "$3") batch=""
+  # The official ImageNet batch is meant for several GPUs.
+  if [[ $2 == imagenet* ]]; then batch=128; fi
+  case $part in
+    mini) run "${what[@]}" ;;
+    full) # Past Shampoo's first root computation.
+      run "${what[@]}" --scale full -m 110 --nosave_intermediate_checkpoints \
+        ${batch:+"--config.batch_size=$batch"}
+      ;;
+    speed)
+      python benchmarks/speed.py step "${what[@]}" --steps 30 ${batch:+"--batch_size=$batch"}
+      if [[ $2 == wmt ]]; then python benchmarks/speed.py beam_search "${what[@]}" --batch_size 128; fi
+      ;;
+    *) echo "unknown part: $part" >&2 && exit 2 ;;
+  esac
+}
 
 for part in "$@"; do
   if [[ $part == tests ]]; then
     python -m pytest -q
     continue
   fi
-  for framework in ${FRAMEWORKS:-jax pytorch}; do
-    case $part in
-      mini)
-        run -w wmt -s shampoo -f "$framework"
-        ;;
-      full) # The official batch size, past two root computations.
-        run -w wmt -s shampoo -f "$framework" --scale full -m 210 --config.eval_examples=128 \
-          --config.step_hint=9000 --nosave_intermediate_checkpoints
-        ;;
-      speed)
-        python benchmarks/speed.py step -f "$framework" --steps 50
-        python benchmarks/speed.py beam_search -f "$framework" --batch_size 128
-        python benchmarks/speed.py pipeline -f "$framework"
-        ;;
-      *)
-        echo "unknown part: $part" >&2
-        exit 2
-        ;;
-    esac
+  for workload in ${WORKLOADS:-wmt imagenet_resnet imagenet_vit fastmri mnist cifar}; do
+    for framework in ${FRAMEWORKS:-jax pytorch}; do
+      check "$part" "$workload" "$framework"
+    done
   done
 done

@@ -1,6 +1,8 @@
 """The submission at work: its state, and the calls into it that the API fixes."""
 
 import collections
+import concurrent.futures.thread
+import sys
 import threading
 import types
 from collections.abc import Callable, Mapping
@@ -17,6 +19,7 @@ from algoperf.workload.workload import Workload
 
 # Threads of the input queue and of the frameworks' compilers, by how their names begin.
 EXPECTED_THREADS = ("MainThread", stream.THREAD_NAME, "Inductor", "subproc_worker", "tqdm_monitor")
+POOL_LOOP = concurrent.futures.thread._worker.__code__
 
 
 class Learner:
@@ -103,5 +106,7 @@ class Learner:
 
 def background_threads() -> list[str]:
     """Returns the threads that could work for the submission while the clock is paused."""
-    names = (thread.name for thread in threading.enumerate())
+    # A pool's thread that waits in the pool's own loop has been given nothing to do.
+    idle = {ident for ident, top in sys._current_frames().items() if top.f_code is POOL_LOOP}
+    names = (thread.name for thread in threading.enumerate() if thread.ident not in idle)
     return [name for name in names if not name.startswith(EXPECTED_THREADS)]

@@ -15,7 +15,7 @@ MINI_EVALUATIONS = 20  # Within the step hint.
 BATCH_MULTIPLE = 8
 # An untrained full-size model takes hours to evaluate on a CPU, and on generated data the result
 # means nothing.
-GENERATED_FULL_EVAL_EXAMPLES = 8
+GENERATED_FULL_EVAL_EXAMPLES = 4
 ORIGIN_WITH_TARGET: dict[str, Origin] = {"mini": "generated", "full": "official"}
 
 

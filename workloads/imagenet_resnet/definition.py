@@ -18,7 +18,7 @@ RESNET = classifier(
         test_target=1 - 0.3440,
     ),
     mini=Scale(
-        model=Config(**MINI_IMAGES, width=16, blocks=(1, 1)),
+        model=Config(**MINI_IMAGES, width=16, blocks=(1, 1, 1)),
         baseline_batch_size=32,
         eval_batch_size=256,
         eval_train_examples=256,
