@@ -1,9 +1,9 @@
 """Prints a workload's provisional mini targets, for its definition.
 
-NAdamW's default point is run at a few learning rates, on a schedule of half the step hint. The
-targets are the final validation and test metrics of the best run.
+NAdamW's default point is run at each learning rate, on a schedule that spans a share of the step
+hint. The targets are the final validation and test metrics of the best run.
 
-    python benchmarks/provisional_targets.py WORKLOAD... [-f pytorch]
+    python benchmarks/provisional_targets.py WORKLOAD... [--rates R...] [--share S]
 """
 
 import argparse
@@ -18,12 +18,10 @@ from algoperf.workload.flavors import V1_0
 from algoperf.workload.registry import get_definition
 from algoperf.workload.settings import resolve
 
-RATES = (0.001, 0.002, 0.004)
 
-
-def final_metrics(name: str, framework: str, rate: float) -> tuple[float, float]:
+def final_metrics(name: str, framework: str, rate: float, share: float) -> tuple[float, float]:
     definition = get_definition(name)
-    steps = resolve(definition, "mini", V1_0).step_hint // 2
+    steps = int(share * resolve(definition, "mini", V1_0).step_hint)
     with tempfile.TemporaryDirectory() as folder:
         space = Path(folder, "space.json")
         space.write_text(json.dumps([{"learning_rate": rate}]))
@@ -41,9 +39,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="+")
     parser.add_argument("-f", "--framework", default="pytorch")
+    parser.add_argument("--rates", nargs="+", type=float, default=[0.00175])
+    parser.add_argument("--share", type=float, default=0.75)
     args = parser.parse_args()
     for name in args.workloads:
-        runs = {rate: final_metrics(name, args.framework, rate) for rate in RATES}
+        runs = {rate: final_metrics(name, args.framework, rate, args.share) for rate in args.rates}
         best = (max if get_definition(name).higher_is_better else min)(runs.values())
         print(json.dumps({"workload": name, "targets": best, "by_rate": runs}), flush=True)
 

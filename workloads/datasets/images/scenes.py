@@ -32,12 +32,12 @@ def draw(rng: np.random.Generator, label: int, height: int, width: int) -> np.nd
     (cx, cy), size, tilt = rng.uniform(-0.2, 0.2, 2), rng.uniform(0.55, 0.85), rng.normal(0, 0.2)
     u = ((x - cx) * np.cos(tilt) + (y - cy) * np.sin(tilt)) / size
     v = ((y - cy) * np.cos(tilt) - (x - cx) * np.sin(tilt)) / size
-    radius, pitch = np.hypot(u, v), rng.uniform(8, 12)
+    radius, pitch = np.hypot(u, v), rng.uniform(6.5, 9.5)
     outline = radius if shape == 0 else np.maximum(v * 1.3, abs(u) * 1.3 - v * 0.75)
     across, down = np.cos(pitch * np.stack([u, v]) + rng.uniform(0, 7, (2, 1, 1)))
     texture = (across, down, 1.5 * across * down, np.cos(pitch * radius))[pattern]
     paint = _colour(hue / HUES + rng.normal(0, 0.07), rng.uniform(0.5, 1))
-    paint = paint * (1 + rng.uniform(0.25, 0.6) * texture[..., None])
+    paint = paint * (1 + rng.uniform(0.5, 0.9) * texture[..., None])
     inside, image = np.clip((1 - outline) * 12, 0, 1)[..., None], _background(rng, x, y)
     image = (image + inside * (paint - image)) * rng.uniform(0.7, 1.2)
     return (255 * np.clip(image + rng.normal(0, 0.04, image.shape), 0, 1)).astype(np.uint8)
