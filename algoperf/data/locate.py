@@ -34,8 +34,12 @@ def prepare(
     """Turns the raw files in `source` into a store at `data_dir`."""
     if is_store(data_dir) and not overwrite:
         raise InputError(f"{data_dir / MANIFEST} exists. Pass --overwrite to replace that data.")
-    if download and not dataset.downloads:
-        raise InputError(f"{dataset.name} cannot be downloaded: {dataset.registration}.")
+    can_add_to_source = dataset.downloads and any(source.glob("*"))
+    if download and dataset.registration and not can_add_to_source:
+        raise InputError(
+            f"--download cannot fetch {dataset.name}'s training data. To get it, "
+            f"{dataset.registration}, and put the files in --source."
+        )
     for file in dataset.downloads if download else ():
         fetch(file, source)
     if not source.is_dir():

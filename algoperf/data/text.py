@@ -36,6 +36,8 @@ class TextFile:
                 return
             if len(line) == MAX_LINE_BYTES:
                 raise InputError(f"{self}, line {number}: over 1 MiB long. End lines with LF.")
+            if number == 1 and b"\n" not in line and b"\r" in line.rstrip():
+                raise InputError(f"{self} ends its lines with CR alone. Save it with LF or CRLF.")
             try:
                 text = line.decode("utf-8-sig" if number == 1 else "utf-8")
             except UnicodeDecodeError as error:

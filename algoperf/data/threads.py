@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from algoperf.data.stream import THREAD_NAME
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 # The cores that this process may use, which under Slurm are fewer than the machine's.
 WORKERS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

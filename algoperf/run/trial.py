@@ -179,25 +179,17 @@ class Trial:
         return "target" if self._has_reached_targets() else None
 
     def _evaluate(self) -> None:
-        tally, workload, learner, seconds = (
-            self.tally,
-            self.workload,
-            self.learner,
-            self.clock.seconds,
-        )
+        tally, workload, learner = self.tally, self.workload, self.learner
+        step, seconds, size = tally.global_step, self.clock.seconds, workload.eval_batch_size
         with self._counting("eval_seconds"):
-            metrics = workload.eval_model(
-                workload.eval_batch_size, learner.params, learner.model_state
-            )
+            metrics = workload.eval_model(size, learner.params, learner.model_state)
         with self._counting("logging_seconds"):
-            step = tally.global_step
             tally.count_evaluation(workload, metrics, seconds)
             row = metrics | {"global_step": step, "preemption_count": self._resumes}
             self.records.append_evaluation(row | tally.times(seconds), step)
             told = {name: value for name, value in row.items() if not name.startswith("test/")}
-            learner.eval_results.append(
-                (step, told | tally.times(seconds, workload.seconds_per_step))
-            )
+            told |= tally.times(seconds, workload.seconds_per_step)
+            learner.eval_results.append((step, told))
             score = metrics[f"validation/{workload.target_metric_name}"]
             self.display.show(step, seconds, self.records.latest_loss, score)
 

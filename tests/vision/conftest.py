@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from algoperf.data.store import open_store
-from tests.vision.files import write
+from tests.files import write
 
 
 @pytest.fixture

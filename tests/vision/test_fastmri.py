@@ -6,8 +6,8 @@ import pytest
 from skimage.metrics import structural_similarity
 
 from algoperf.backend import load_backend
+from tests.files import tar, volume
 from tests.support import to_numpy
-from tests.vision.files import tar, volume
 from workloads.datasets.fastmri import kspace, rows
 from workloads.fastmri.config import Config
 from workloads.fastmri.ssim import ssim

@@ -9,8 +9,8 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import algoperf
 from algoperf.data import writer
+from tests.files import encode, photo, tar, tfds_files
 from tests.support import to_numpy
-from tests.vision.files import encode, photo, tar, tfds_files
 from workloads.datasets.imagenet import MEAN, STD, crops, randaugment, rows, sources
 from workloads.datasets.imagenet import prepare as preparation
 from workloads.datasets.images import files, scenes
@@ -122,6 +122,11 @@ def test_a_fault_is_named_and_leaves_nothing(prepare, changes, words):
     outcome = prepare("imagenet", changes)
     outcome.assert_refused(*words)
     assert not (outcome.folder / "data").exists()
+
+
+def test_download_says_where_to_register(prepare, monkeypatch):
+    monkeypatch.setattr("algoperf.data.locate.fetch", pytest.fail)
+    prepare("imagenet", {}, "--download").assert_refused("image-net.org")
 
 
 def test_preparation_resumes_after_the_last_part_that_is_unchanged(prepare, monkeypatch):

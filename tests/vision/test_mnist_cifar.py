@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 
-from tests.vision.files import encode, tar, tfds_files
+from tests.files import encode, tar, tfds_files
 from workloads.datasets import cifar, mnist
 from workloads.datasets.images.batches import ImageSettings
 

@@ -3,14 +3,13 @@
 import gzip
 import hashlib
 import io
-import json
-import struct
 import tarfile
 
 import numpy as np
 import pytest
 
 from algoperf.data.store import open_store
+from tests.files import tfds_files, write
 from tests.support import sentence_pairs, write_corpus
 from workloads.datasets.wmt import generate, sources, tokenizer
 from workloads.datasets.wmt.tokenizer import Tokenizer
@@ -63,25 +62,13 @@ def official_shards(split):
 
 
 def write_tfds(folder, model):
-    tfds = pytest.importorskip("tensorflow_datasets")
+    def records(split):
+        shards = official_shards(split)
+        return [[{"de": de.encode(), "en": en.encode()} for de, en in shard] for shard in shards]
 
-    features = tfds.features.Translation(languages=("de", "en"))
-    for split, relative in sources.TFDS_FOLDERS.items():
-        version, name, shards = folder / relative, relative.split("/")[0], official_shards(split)
-        version.mkdir(parents=True, exist_ok=True)
-        features.save_config(str(version))
-        info = version / "dataset_info.json"
-        splits = json.loads(info.read_text())["splits"] if info.exists() else []
-        splits.append({"name": split, "shardLengths": [str(len(shard)) for shard in shards]})
-        info.write_text(json.dumps({"name": name, "splits": splits}))
-        for index, shard in enumerate(shards):
-            records = (features.serialize_example({"de": de, "en": en}) for de, en in shard)
-            framed = b"".join(struct.pack(f"<Q4x{len(r)}s4x", len(r), r) for r in records)
-            (version / f"{name}-{split}.tfrecord-{index:05}-of-{len(shards):05}").write_bytes(
-                framed
-            )
-    (folder / sources.TFDS_TOKENIZER).write_bytes(model)
-    return folder
+    for splits in (["train"], ["validation", "test"]):
+        write(folder, tfds_files(sources.TFDS_FOLDERS[splits[0]], {s: records(s) for s in splits}))
+    return write(folder, {sources.TFDS_TOKENIZER: model})
 
 
 @pytest.fixture
@@ -182,6 +169,7 @@ def test_files_as_people_save_them_give_the_same_data(prepare, tmp_path, data_di
         ("train.en", lambda data: data + b"one more\n", ["train.de has 300", "train.en has 301"]),
         ("val.de", lambda data: data + b"\nnoch eine", ["val.de has 23", "val.en has 21"]),
         ("val.en", lambda data: b"\n" * 21, ["val.en", "empty"]),
+        ("val.de", lambda data: data.replace(b"\n", b"\r"), ["val.de", "CR alone"]),
         ("test.en", lambda data: b"", ["test.en has 0"]),
         ("test.en", lambda data: None, ["test.de", "test.en"]),
         ("train.de", lambda data: b"a\n\xe4" + data, ["train.de, line 2", "UTF-8"]),

@@ -23,7 +23,6 @@ def ssim(outputs: spec.Tensor, batch: spec.Batch) -> spec.Tensor:
     variances = unbiased * (_window_means(x * x + y * y) - mx * mx - my * my)
     covariance = unbiased * (_window_means(x * y) - mx * my)
     mx, my = mx + mean, my + mean
-    similarity = (
-        (2 * mx * my + C1) / (mx * mx + my * my + C1) * (2 * covariance + C2) / (variances + C2)
-    )
-    return similarity.mean((1, 2)).clip(-1, 1)
+    luminance = (2 * mx * my + C1) / (mx * mx + my * my + C1)
+    structure = (2 * covariance + C2) / (variances + C2)
+    return (luminance * structure).mean((1, 2)).clip(-1, 1)

@@ -75,11 +75,8 @@ class Hyperparameters(StepOptions):
 
     def fitted(self, step_hint: int) -> Self:
         """Fills in what was left open. A run of the official length gets the published values."""
-        frequency, merged, embeddings = (
-            self.precondition_frequency,
-            self.max_preconditioner_dim,
-            True,
-        )
+        frequency = self.precondition_frequency
+        merged, embeddings = self.max_preconditioner_dim, True
         if frequency is None:
             frequency = max(1, min(PUBLISHED_FREQUENCY, step_hint // LEAST_ROOTS))
             merged = max(1, min(merged, step_hint // STEPS_PER_MERGED_ROW))

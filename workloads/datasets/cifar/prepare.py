@@ -55,7 +55,7 @@ def _from_tfds(folder: Path, split: str) -> Labelled:
     """The ids give back the publisher's order, which decides the validation split."""
     examples = sorted(tfds.read_split(folder, split), key=lambda each: each["id"])
     images = [decode_named(f"an image in {folder}", each["image"]) for each in examples]
-    return Labelled(np.stack(images), np.array([each["label"] for each in examples]))
+    return Labelled(np.array(images), np.array([each["label"] for each in examples]))
 
 
 def _find_batches(source: Path) -> dict[str, Labelled]:

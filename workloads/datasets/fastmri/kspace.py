@@ -46,7 +46,7 @@ def to_columns(kspace: np.ndarray, height: int) -> np.ndarray:
     return _inverse(kspace, 0, height).T.astype(np.complex64, order="C")
 
 
-def normalise(image: np.ndarray, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+def normalise(image: np.ndarray, mean: np.float32, std: np.float32) -> np.ndarray:
     result = image - mean
     result /= std
     return result.clip(-CLIP, CLIP, out=result)

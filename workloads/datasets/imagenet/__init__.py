@@ -25,6 +25,7 @@ DATASET = Dataset(
     name="imagenet",
     official_examples=prepare.OFFICIAL_EXAMPLES,
     downloads=(sources.V2,),
+    registration=sources.REGISTRATION,
     prepare=prepare.prepare,
     made_by_official_setup=sources.made_by_official_setup,
     generate=generate.generate,

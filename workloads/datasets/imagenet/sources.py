@@ -17,6 +17,7 @@ from algoperf.data.text import TextFile
 from algoperf.data.writer import signature
 from algoperf.errors import InputError
 
+REGISTRATION = "register at https://image-net.org"
 TRAIN_ARCHIVE, VALIDATION_ARCHIVE = "ILSVRC2012_img_train.tar", "ILSVRC2012_img_val.tar"
 V2_FOLDER = "imagenetv2-matched-frequency-format-val"
 V2 = Download(
@@ -27,6 +28,7 @@ V2 = Download(
 )
 TFDS_FOLDER, TFDS_V2_FOLDER = "imagenet2012/5.1.0", "imagenet_v2/matched-frequency/3.0.0"
 LABEL_FILES = ("LOC_val_solution.csv", "validation_labels.txt", "val_labels.txt")
+OFFICIAL_LABELS = "tensorflow_datasets/datasets/imagenet2012/validation_labels.txt"
 NOT_IMAGES = (".txt", ".csv", ".json", ".md", ".xml", ".sh", ".tar")
 
 
@@ -64,7 +66,7 @@ def find_parts(source: Path) -> list[Part]:
     else:
         raise InputError(
             f"{source} has neither train/<class>/<image> nor {TRAIN_ARCHIVE}. To get ImageNet, "
-            "register at https://image-net.org."
+            f"{REGISTRATION}."
         )
     return [*train, *_validation_parts(source, classes), *_test_parts(source, classes)]
 
@@ -184,11 +186,8 @@ def _validation_classes(folders: list[Path], stems: list[str]) -> dict[str, str]
     paths = (folder / name for folder in folders for name in LABEL_FILES)
     if (path := next(filter(Path.is_file, paths), None)) is None:
         # The publisher's archive has no labels. tensorflow-datasets ships them as a list.
-        listed = "tensorflow_datasets/datasets/imagenet2012/validation_labels.txt"
-        path, stems = (
-            Path(str(importlib.metadata.distribution("tensorflow-datasets").locate_file(listed))),
-            [],
-        )
+        package = importlib.metadata.distribution("tensorflow-datasets")
+        path, stems = Path(str(package.locate_file(OFFICIAL_LABELS))), []
     rows = [cells for line in TextFile(path).lines() if (cells := re.findall(r'[^\s,;"]+', line))]
     if all(len(cells) > 1 for cells in rows):
         return {Path(cells[0]).stem: cells[1] for cells in rows}

@@ -35,12 +35,10 @@ def expand(
 ) -> spec.Batch:
     """`mean` and `std` are on the scale from 0 to 1. `own_share` is a row's weight in mixup."""
     images, batch = batch["inputs"], dict(batch)
-    scale, shift = (
-        np.atleast_1d(x).astype(np.float32)
-        for x in (1 / (255 * np.array(std)), np.divide(mean, std))
-    )
     # Whole rows of pixels at once, since vector instructions make nothing of three channels.
-    scale, shift = (arrays.constant(np.tile(x, (images.shape[2], 1))) for x in (scale, shift))
+    row = np.ones(images.shape[2:])
+    scale = arrays.constant((row / 255 / std).astype(np.float32))
+    shift = arrays.constant((row * mean / std).astype(np.float32))
     if (share := batch.pop("own_share", None)) is None:
         x = images * scale
     else:

@@ -66,7 +66,7 @@ def prepare(source: Path, writer: StoreWriter, settings: ImageSettings) -> bool:
 def _from_tfds(folder: Path, split: str) -> Labelled:
     examples = list(tfds.read_split(folder, split))
     images = [decode_named(f"an image in {folder}", each["image"], "L") for each in examples]
-    return Labelled(np.stack(images)[..., None], np.array([each["label"] for each in examples]))
+    return Labelled(np.array(images)[..., None], np.array([each["label"] for each in examples]))
 
 
 def _from_idx(source: Path, split: str, stem: str) -> Labelled | None:

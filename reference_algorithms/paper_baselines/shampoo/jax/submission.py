@@ -65,7 +65,8 @@ def _all_roots(stacks: list[Stack], t: jax.Array, h: Hyperparameters) -> list[li
         indices, axes, grams, exponents = zip(*group, strict=True)
         counts = [len(gram) for gram in grams]
         corrected = jnp.concatenate(grams) / (1 - (1 - h.one_minus_beta2) ** t)
-        found = _root(corrected, h.epsilon, np.repeat(np.float32(exponents), counts)[:, None, None])
+        exponent = np.repeat(exponents, counts).astype(np.float32)[:, None, None]
+        found = _root(corrected, h.epsilon, exponent)
         for index, axis, root in zip(
             indices, axes, jnp.split(found, np.cumsum(counts)[:-1]), strict=True
         ):
