@@ -22,8 +22,8 @@ VIT = classifier(
         baseline_batch_size=32,
         eval_batch_size=256,
         eval_train_examples=256,
-        target=9.0,
-        test_target=9.0,
+        target=0.41,
+        test_target=0.46,
     ),
     mini_rows=51_200,
     constants=CONSTANTS,
@@ -31,7 +31,7 @@ VIT = classifier(
 
 DEFINITIONS = (
     VIT,
-    VIT.variant("glu", full=(0.75738, 0.6359), mini=(9.0, 9.0), glu=True),
-    VIT.variant("post_ln", full=(0.75312, 0.6286), mini=(9.0, 9.0), pre_ln=False),
-    VIT.variant("map", full=(0.77113, 0.6523), mini=(9.0, 9.0), attention_pooling=True),
+    VIT.variant("glu", full=(0.75738, 0.6359), mini=(0.45, 0.47), glu=True),
+    VIT.variant("post_ln", full=(0.75312, 0.6286), mini=(0.38, 0.41), pre_ln=False),
+    VIT.variant("map", full=(0.77113, 0.6523), mini=(0.25, 0.24), attention_pooling=True),
 )
