@@ -44,8 +44,8 @@ class Backend(Protocol):
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         """Returns `function(batch, arrays)` as a fast function of a batch on the device.
 
-        `arrays` has the framework's `constant(numpy_array)`, `roll(x, shift, axis)`, and
-        `images(x)`, which turns [batch, height, width, channel] into its own layout.
+        `arrays` has the framework's `constant(numpy_array)`, `floats(x)`, `roll(x, shift, axis)`
+        and `images(x)`, which turns [batch, height, width, channel] into its own layout.
         """
 
     def wait(self) -> None:

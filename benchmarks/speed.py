@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 
 import algoperf
+from algoperf.data.store import open_store
+from algoperf.data.threads import for_each_row
 from algoperf.run.submission import find_source
 from algoperf.run.submission import load as load_submission
 from algoperf.workload.workload import Workload
@@ -75,6 +77,19 @@ def pipeline(args: argparse.Namespace) -> dict[str, float]:
     return {"rows_per_s": count / (time.perf_counter() - start)}
 
 
+def jpeg_floor(args: argparse.Namespace) -> dict[str, float]:
+    """ImageNet: only decoding the training files, whole, on all cores."""
+    from workloads.datasets.images.files import decode
+
+    files = open_store(Path(args.data_dir)).ragged("train.files")
+    count, stored = 4096, len(files.lengths())
+
+    def decode_row(row: int) -> None:
+        decode(files[row % stored].tobytes())
+
+    return {"rows_per_s": count / seconds(lambda: for_each_row(decode_row, count, True))}
+
+
 def step(args: argparse.Namespace) -> dict[str, float]:
     """A whole train step of `--algorithm`, averaged over `--steps` after a warm-up."""
     workload = load(args)
@@ -115,7 +130,7 @@ def beam_search(args: argparse.Namespace) -> dict[str, float]:
 
 
 def main() -> None:
-    measures = {f.__name__: f for f in (startup, harness, pipeline, step, beam_search)}
+    measures = {f.__name__: f for f in (startup, harness, pipeline, jpeg_floor, step, beam_search)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("-w", "--workload", default="wmt")

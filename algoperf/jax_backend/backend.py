@@ -54,7 +54,9 @@ class JaxBackend:
         return placed
 
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
-        arrays = SimpleNamespace(constant=jnp.asarray, roll=jnp.roll, images=lambda x: x)
+        arrays = SimpleNamespace(
+            constant=jnp.asarray, floats=jnp.float32, roll=jnp.roll, images=lambda x: x
+        )
         return jax.jit(lambda batch: function(batch, arrays))
 
     def wait(self) -> None:

@@ -57,7 +57,10 @@ class TorchBackend:
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         # The memory stays channels-last, which convolutions are faster in.
         arrays = SimpleNamespace(
-            constant=devices.to_device, roll=torch.roll, images=lambda x: x.permute(0, 3, 1, 2)
+            constant=devices.to_device,
+            floats=devices.floats,
+            roll=torch.roll,
+            images=lambda x: x.permute(0, 3, 1, 2),
         )
         return lambda batch: function(batch, arrays)
 

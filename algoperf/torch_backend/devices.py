@@ -25,6 +25,13 @@ def to_device(array: np.ndarray) -> torch.Tensor:
     return tensor.long() if tensor.dtype == torch.int32 else tensor
 
 
+def floats(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.device.type != "cpu":
+        return tensor.float()
+    # NumPy asks for huge pages. With a batch of images, page faults outweigh the work.
+    return torch.from_numpy(np.empty(tensor.shape, np.float32)).copy_(tensor)
+
+
 def wait() -> None:
     if device().type == "cuda":
         torch.cuda.synchronize(device())

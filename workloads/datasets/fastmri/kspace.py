@@ -34,16 +34,15 @@ def column_mask(draws: np.ndarray) -> np.ndarray:
     return mask
 
 
-def _inverse(x: np.ndarray, axis: int, kept: int) -> np.ndarray:
-    """The centred orthonormal inverse transform along an axis, and its central `kept` entries."""
-    length = x.shape[axis]
-    image = np.fft.ifft(np.fft.ifftshift(x, axis), axis=axis, norm="ortho")
-    return image.take((np.arange(kept) + (length - kept) // 2 - length // 2) % length, axis)
+def _central(length: int, kept: int) -> np.ndarray:
+    """Where a transform has the entries that lie in the middle once it is centred."""
+    return (np.arange(kept) + (length - kept) // 2 - length // 2) % length
 
 
 def to_columns(kspace: np.ndarray, height: int) -> np.ndarray:
     """Does the half of the transform that no mask affects. Returns [width, height]."""
-    return _inverse(kspace, 0, height).T.astype(np.complex64, order="C")
+    rows = np.fft.ifft(np.fft.ifftshift(kspace, 0), axis=0, norm="ortho")
+    return rows[_central(len(rows), height)].T.astype(np.complex64, order="C")
 
 
 def normalise(image: np.ndarray, mean: np.float32, std: np.float32) -> np.ndarray:
@@ -56,7 +55,11 @@ def undersample(
     columns: np.ndarray, draws: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.float32, np.float32]:
     """Returns the normalised input, with the mean and the deviation that it had."""
-    image = np.abs(_inverse(columns.T * column_mask(draws), 1, width))
+    kept, masked = np.flatnonzero(column_mask(draws)), np.zeros(columns.shape[::-1], np.complex64)
+    masked[:, kept] = columns[kept].T
+    # Centring the input would change only the phase, which is dropped.
+    magnitude = np.abs(np.fft.ifft(masked, norm="ortho", out=masked))
+    image = magnitude.take(_central(len(columns), width), axis=1)
     # The deviation of a blank slice is 0, and would make the whole batch's loss NaN.
     mean, std = image.mean(), image.std() or np.float32(1)
     return normalise(image, mean, std), mean, std

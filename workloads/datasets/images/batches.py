@@ -39,16 +39,16 @@ def expand(
     row = np.ones(images.shape[2:])
     scale = arrays.constant((row / 255 / std).astype(np.float32))
     shift = arrays.constant((row * mean / std).astype(np.float32))
-    if (share := batch.pop("own_share", None)) is None:
-        x = images * scale
-    else:
-        labels = batch["targets"][:, None] == arrays.constant(
-            np.arange(settings.classes, dtype=np.int32)
-        )
-        share, pixel_share = share[:, None], share[:, None, None, None]
+    x = arrays.floats(images)  # From here on in place, where the framework can.
+    if (share := batch.pop("own_share", None)) is not None:
+        classes = arrays.constant(np.arange(settings.classes, dtype=np.int32))
+        labels, share = batch["targets"][:, None] == classes, share[:, None]
         batch["targets"] = labels * share + arrays.roll(labels, 1, 0) * (1 - share)
-        x = images * (pixel_share * scale)
-        x += arrays.roll(images, 1, 0) * ((1 - pixel_share) * scale)
+        partners = arrays.floats(arrays.roll(images, 1, 0))
+        x -= partners
+        x *= share[:, None, None]
+        x += partners
+    x *= scale
     x -= shift
     return batch | {"inputs": arrays.images(x)}
 
