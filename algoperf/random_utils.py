@@ -9,9 +9,10 @@ from algoperf import backend, spec
 _BOUND = 2**31 - 1
 
 
-def _jax_random() -> Any:
+def _jax_random(key: spec.RandomState = None) -> Any:
     """Returns `jax.random` in a JAX run. A PyTorch run must not import it."""
-    if backend.default_framework() != "jax":
+    is_int32_pair = isinstance(key, list | np.ndarray) and np.asarray(key).dtype.kind == "i"
+    if is_int32_pair or backend.default_framework() != "jax":
         return None
     import jax
 
@@ -28,10 +29,10 @@ def PRNGKey(seed: int) -> spec.RandomState:
 
 
 def split(seed: spec.RandomState, num: int = 2) -> spec.RandomState:
-    random = _jax_random()
+    random = _jax_random(seed)
     return random.split(seed, num) if random else _draw(seed, (num, 2))
 
 
 def fold_in(seed: spec.RandomState, data: int) -> spec.RandomState:
-    random = _jax_random()
+    random = _jax_random(seed)
     return random.fold_in(seed, data) if random else [_draw(seed, (1,))[0], data]

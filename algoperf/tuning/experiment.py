@@ -96,7 +96,7 @@ def plan_trials(request: Request, call: Callable[..., Any]) -> list[TrialPlan]:
             seed=trial_seed(seed, request.study or 0, index),
             overrides=request.overrides,
             options=request.options,
-            flags=request.flags,
+            flags=request.flags | {"framework": source.framework, "scale": scale},
         )
         for index in request.trial_indices
     ]

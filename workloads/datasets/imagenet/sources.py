@@ -92,11 +92,15 @@ def _label(classes: Mapping[str, int], name: str, where: object) -> int:
     return classes[name]
 
 
-def _loose_files(split: str, labels: Mapping[Path, int]) -> Part:
-    def pictures() -> Iterator[Picture]:
-        return (Picture(str(path), path.read_bytes(), label) for path, label in labels.items())
+def _loose_files(
+    split: str, files: Callable[[], list[Path]], label_of: Callable[[Path], int]
+) -> Part:
+    """The files are listed anew when they are needed: there may be over a million."""
 
-    return Part(split, lambda: (signature(*labels), list(labels.values())), pictures)
+    def pictures() -> Iterator[Picture]:
+        return (Picture(str(path), path.read_bytes(), label_of(path)) for path in files())
+
+    return Part(split, lambda: [(signature(x), label_of(x)) for x in files()], pictures)
 
 
 def _files_below(folder: Path) -> list[Path]:
@@ -106,13 +110,16 @@ def _files_below(folder: Path) -> list[Path]:
 
 
 def _class_folders(split: str, folder: Path, classes: Mapping[str, int]) -> list[Part]:
-    parts = []
-    for path in _listing(folder):
+
+    def part(path: Path) -> Part:
         if not path.is_dir():
             raise InputError(f"{path} lies outside the class folders. Move it into one.")
-        if not (files := _files_below(path)):
+        if not _files_below(path):
             raise InputError(f"{path} holds no images. Add some, or remove it.")
-        parts.append(_loose_files(split, dict.fromkeys(files, _label(classes, path.name, path))))
+        label = _label(classes, path.name, path)
+        return _loose_files(split, lambda: _files_below(path), lambda _: label)
+
+    parts = [part(path) for path in _listing(folder)]
     if not parts:
         raise InputError(f"{folder} holds no class folders. Unpack the images into one a class.")
     return parts
@@ -178,7 +185,7 @@ def _validation_parts(source: Path, classes: Mapping[str, int]) -> list[Part]:
 
     if not files:
         return [_archive("validation", source / VALIDATION_ARCHIVE, label_of)]
-    return [_loose_files("validation", {path: label_of(path) for path in files})]
+    return [_loose_files("validation", lambda: files, label_of)]
 
 
 def _validation_classes(folders: list[Path], stems: list[str]) -> dict[str, str]:
