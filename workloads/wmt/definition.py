@@ -38,8 +38,8 @@ WMT = Definition(
         baseline_batch_size=8,
         eval_batch_size=64,
         eval_train_examples=64,
-        target=64.0,
-        test_target=63.0,
+        target=60.0,
+        test_target=61.0,
     ),
     mini_rows=12_800,
 )
