@@ -66,7 +66,7 @@ def harness(args: argparse.Namespace) -> dict[str, float]:
 def pipeline(args: argparse.Namespace) -> dict[str, float]:
     """Training rows that reach the device."""
     workload, count = load(args), 0
-    size = workload.settings.batch_size
+    size = args.batch_size or workload.settings.batch_size
     queue = workload._build_input_queue(workload.backend.key(0), "train", args.data_dir, size)
     next(queue)
     start = time.perf_counter()
