@@ -56,7 +56,7 @@ def undersample(
 ) -> tuple[np.ndarray, np.float32, np.float32]:
     """Returns the normalised input, with the mean and the deviation that it had."""
     kept = np.flatnonzero(column_mask(draws))
-    masked = np.zeros((columns.shape[1], len(columns)), np.complex64)
+    masked: np.ndarray = np.zeros((columns.shape[1], len(columns)), np.complex64)
     masked[:, kept] = columns[kept].T
     # Centring the input would change only the phase, which is dropped.
     magnitude = np.abs(np.fft.ifft(masked, norm="ortho", out=masked))
