@@ -10,6 +10,11 @@ from algoperf.errors import InputError, unknown
 COMMANDS = {
     "run": "train a submission on a workload",
     "prepare": "turn a data set's raw files into training data",
+    "check": "tell whether a submission is fit for a long run",
+    "study": "run the trials that a benchmark score needs",
+    "score": "turn logs into times to target and benchmark scores",
+    "report": "turn logs into one HTML page, with figures and tables for a paper",
+    "rcp": "record and check reference convergence points",
     "list": "show the workloads, algorithms and flavors",
 }
 BAD_INPUT, INTERRUPTED = 2, 130
