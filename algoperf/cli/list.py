@@ -17,7 +17,7 @@ def main(arguments: Sequence[str]) -> int:
         print(f"  {each.name:<32}{each.metric:<10}{each.mini.target:<13g}{each.full.target:g}")
     print("\nAlgorithms (-s)")
     for name, algorithm in shipped_algorithms().items():
-        print(f"  {name:<10}{algorithm.summary()}")
+        print(f"  {name:<16}{algorithm.summary()}")
     print("\nFlavors (--flavor)")
     for name, flavor in FLAVORS.items():
         precision = "TF32" if flavor.tf32 else "float32"

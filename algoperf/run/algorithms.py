@@ -21,7 +21,9 @@ class Algorithm:
         return str(self._module().__doc__).splitlines()[0]
 
     def default_point(self) -> dict[str, Any]:
-        return dataclasses.asdict(self._module().Hyperparameters())
+        point = dataclasses.asdict(self._module().Hyperparameters())
+        del point["micro_batches"]  # That depends on the machine.
+        return point
 
     def check_points(self, points: list[dict[str, Any]], path: Path) -> None:
         for point in points:

@@ -1,0 +1,17 @@
+"""Nesterov SGD in PyTorch. The formula is in `../hyperparameters.py`."""
+
+from typing import Any
+
+from algoperf import baseline, spec
+from algoperf.torch_backend import step
+from reference_algorithms.paper_baselines.momentum.pytorch.submission import sgd
+from reference_algorithms.paper_baselines.nesterov.hyperparameters import Hyperparameters
+
+get_batch_size = baseline.get_batch_size
+data_selection = baseline.data_selection
+update_params = step.update_params
+
+
+@Hyperparameters.initializer
+def init_optimizer_state(workload: spec.Workload, model: Any, h: Hyperparameters) -> Any:
+    return step.init(sgd(model.parameters(), h, nesterov=True), h.schedule(workload.step_hint), h)
