@@ -26,7 +26,7 @@ class Backend(Protocol):
 
     @property
     def activations(self) -> Mapping[spec.LossType, Callable[[spec.Tensor], spec.Tensor]]:
-        """What turns logits into predictions."""
+        """What turns logits into predictions, for the losses that need it."""
 
     # Devices
 
@@ -39,7 +39,9 @@ class Backend(Protocol):
     def on_cpu(self) -> bool: ...
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
-        """Places NumPy arrays on the devices, split by rows."""
+        """Places NumPy arrays on the devices, split by rows. They may be nested in tuples."""
+
+    def to_host(self, tensor: spec.Tensor) -> np.ndarray: ...
 
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         """Returns `function(batch, arrays)` as a fast function of a batch on the device.
@@ -74,7 +76,7 @@ class Backend(Protocol):
     ) -> spec.ModelInitState: ...
 
     def describe_params(
-        self, params: spec.ParameterContainer
+        self, params: spec.ParameterContainer, exceptions: spec.TypeExceptions
     ) -> tuple[spec.ParameterShapeTree, spec.ParameterTypeTree]: ...
 
     def forward(

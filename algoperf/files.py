@@ -25,3 +25,9 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as file:
         file.write(json.dumps(value, indent=2, default=str).encode() + b"\n")
+
+
+def as_text(cell: float | str) -> float | str:
+    """Keeps a spreadsheet from taking a submission's text for a formula."""
+    is_risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_risky else cell

@@ -62,6 +62,7 @@ ParameterContainer: TypeAlias = Any  # A nested dict in JAX, a module in PyTorch
 ParameterKey: TypeAlias = str
 ParameterShapeTree: TypeAlias = dict[str, Any]
 ParameterTypeTree: TypeAlias = dict[str, Any]
+TypeExceptions: TypeAlias = Mapping[str, ParameterType]  # By a pattern of parameters' whole names.
 RandomState: TypeAlias = Any
 Timing: TypeAlias = float
 Steps: TypeAlias = int

@@ -16,7 +16,7 @@ from algoperf.workload.flavors import V1_0
 from algoperf.workload.registry import get_definition
 from algoperf.workload.settings import resolve
 from algoperf.workload.workload import Workload
-from workloads.datasets.wmt.generate import Language
+from workloads.datasets.language import Language
 
 ROOT = Path(__file__).resolve().parents[1]
 FRAMEWORKS = ["jax", "pytorch"]

@@ -57,7 +57,7 @@ def define_flags() -> Flags:
     f.section("For official command lines")
     f.integer("pytorch_eval_num_workers", 0, "Has no effect: evaluation needs no workers.", least=0)
     f.string("imagenet_v2_data_dir", None, "For ImageNet, it must be the same as --data_dir.")
-    f.string("librispeech_tokenizer_vocab_path", "", "No current workload reads it.")
+    f.string("librispeech_tokenizer_vocab_path", "", "Optional: the data holds its tokenizer.")
     f.boolean("use_wandb", False, "Refused if true: logs are CSV and TensorBoard files.")
     return f
 

@@ -3,20 +3,33 @@
 import contextlib
 import gzip
 import lzma
+import shutil
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from algoperf import terminal
+from algoperf.data.writer import signature
 from algoperf.errors import InputError
+
+DAMAGE = (
+    EOFError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @contextlib.contextmanager
 def unpacking(path: Path | str) -> Iterator[None]:
     try:
         yield
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zlib.error) as error:
+    except DAMAGE as error:
         raise InputError(
             f"{path} is truncated or damaged ({error}). Download or copy it again."
         ) from error
@@ -46,3 +59,25 @@ def members(archive: tarfile.TarFile) -> Iterator[tuple[PurePosixPath, IO[bytes]
         raise tarfile.ReadError("it ends early")
     while archive.fileobj.read(1 << 24):
         pass
+
+
+def unpack(path: Path, folder: Path) -> Path:
+    """Puts an archive's files side by side in `folder`, unless an earlier attempt did.
+
+    For files that must be sorted or sought in, neither of which a compressed stream allows.
+    """
+    mark, unpacked_from = folder / ".whole", repr(signature(path))
+    if not (mark.exists() and mark.read_text() == unpacked_from):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        with (
+            unpacking(path),
+            tarfile.open(path) as archive,
+            terminal.counter(f"Unpacking {path}", "files") as advance,
+        ):
+            for name, file in members(archive):
+                with (folder / name.name).open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+                advance(1)
+        mark.write_text(unpacked_from)
+    return folder

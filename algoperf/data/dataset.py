@@ -1,7 +1,7 @@
 """What a data set gives the harness."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -52,6 +52,11 @@ class Dataset:
     # Finishes a batch on the device, so that it can travel there compactly. It takes the model
     # settings, the batch, and the array functions of `Backend.for_batches`.
     expand: Callable[[Any, spec.Batch, Any], spec.Batch] | None = None
+    # For batches that cannot be cut by rows: joins the devices' shares, which are read one by
+    # one. It also takes how many shares of the global batch come before these.
+    join: Callable[[list[spec.Batch], int], spec.Batch] | None = None
     registration: str = ""  # How to get data that `--download` cannot.
     # An official flag that names a second folder of this data set.
     second_folder_flag: str | None = None
+    # Official flags that name a file, each with the file of the store that it must equal.
+    file_flags: Mapping[str, str] = dataclasses.field(default_factory=dict)

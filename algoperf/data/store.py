@@ -8,6 +8,7 @@ The manifest is written last and in one step, so a store is either whole or abse
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +28,14 @@ class Ragged:
     values: np.ndarray
     offsets: np.ndarray
 
+    @classmethod
+    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> "Ragged":
+        return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
+
+    @classmethod
+    def of(cls, rows: Sequence[np.ndarray]) -> "Ragged":
+        return cls.from_lengths(np.concatenate(rows), np.array([*map(len, rows)]))
+
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
@@ -37,7 +46,7 @@ class Ragged:
         """Returns the values of `rows` end to end, and the length of each."""
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
-        return self.values[np.repeat(starts, lengths) + positions_within(lengths)], lengths
+        return self.values.take(np.repeat(starts, lengths) + positions_within(lengths), 0), lengths
 
 
 def positions_within(lengths: np.ndarray) -> np.ndarray:
@@ -63,6 +72,8 @@ class Store:
 
     def array(self, name: str) -> np.ndarray:
         entry = self.files[f"{name}.bin"]
+        if not entry["bytes"]:  # An empty file cannot be mapped.
+            return np.empty((0, *entry["row_shape"]), entry["dtype"])
         # A plain view, since indexing the memmap subclass is several times slower.
         flat = np.asarray(np.memmap(self.file(f"{name}.bin"), entry["dtype"], mode="r"))
         return flat.reshape(-1, *entry["row_shape"])

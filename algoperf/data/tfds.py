@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,26 +37,38 @@ def shards(folder: Path, split: str) -> list[tuple[Path, int]]:
     return list(zip(paths, map(int, counts), strict=True))
 
 
-def examples(path: Path, count: int) -> Iterator[dict[str, Any]]:
-    """Yields each record's features as stored: text and images as bytes, labels as integers."""
-    # Importing takes seconds. Only the parser is used: a builder would contact a cloud bucket.
+def records(path: Path, parse: Callable[[bytes], T], count: int | None = None) -> Iterator[T]:
+    """Parses the first `count` records of a TFRecord file, or all."""
     from google.protobuf.message import DecodeError
-    from tensorflow_datasets.proto import tf_example_pb2
 
-    size = path.stat().st_size
+    size, number = path.stat().st_size, 0
     with path.open("rb") as file:
-        for index in range(count):
+        while file.tell() < size if count is None else number < count:
+            number += 1
             try:
                 # An 8-byte length, a 4-byte checksum, the data and another checksum.
                 (length,) = struct.unpack("<Q4x", file.read(12))
                 (data,) = struct.unpack(f"{length}s4x", file.read(min(length + 4, size)))
-                features = tf_example_pb2.Example.FromString(data).features.feature.items()
-                yield {name: getattr(x, x.WhichOneof("kind")).value[0] for name, x in features}
-            except (struct.error, DecodeError, IndexError, TypeError) as error:
+                yield parse(data)
+            except (struct.error, DecodeError, LookupError, TypeError, ValueError) as error:
+                place = f"record {number}" + (f" of {count}" if count else "")
                 raise InputError(
-                    f"{path} is truncated or damaged at record {index + 1} of {count}. "
-                    "Copy it again."
+                    f"{path} is truncated or damaged at {place}. Copy it again."
                 ) from error
+
+
+def feature_lists(record: bytes) -> dict[str, Any]:
+    """Returns an example's features as stored: lists of bytes, integers or floats."""
+    # Importing takes seconds. Only the parser is used: a builder would contact a cloud bucket.
+    from tensorflow_datasets.proto import tf_example_pb2
+
+    features = tf_example_pb2.Example.FromString(record).features.feature.items()
+    return {name: getattr(x, x.WhichOneof("kind")).value for name, x in features}
+
+
+def examples(path: Path, count: int) -> Iterator[dict[str, Any]]:
+    """For examples whose features each have one value."""
+    return records(path, lambda data: {k: x[0] for k, x in feature_lists(data).items()}, count)
 
 
 def interleave(shards: Iterable[Iterable[T]]) -> Iterator[T]:

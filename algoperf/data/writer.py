@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 import os
 import shutil
 import time
@@ -54,7 +55,7 @@ class StoreWriter:
         if f"{name}.bin" not in self._files:
             self.append(f"{name}.offsets", np.zeros(1, np.int64))
         self.append(name, values)
-        end = self._files[f"{name}.bin"]["bytes"] // values[0].nbytes
+        end = self._files[f"{name}.bin"]["bytes"] // (values.itemsize * math.prod(values.shape[1:]))
         self.append(f"{name}.offsets", end - len(values) + np.cumsum(lengths, dtype=np.int64))
 
     def append_examples(self, split: str, **columns: np.ndarray) -> None:

@@ -1,7 +1,9 @@
 """`algoperf.backend.Backend` for JAX.
 
 A model file has a Flax module `Model(config)` that is called with a batch and a `Dropout`, and
-the functions `example_batch(config)` and `output_parameters(config)`.
+the functions `example_batch(config)` and `output_parameters(config)`. It may have
+`TYPE_EXCEPTIONS`, where the official parameter types are not the true ones, and
+`BATCH_NORM_FOLLOWS_MODE`.
 """
 
 import zlib
@@ -53,6 +55,9 @@ class JaxBackend:
         placed: spec.Batch = devices.to_device(batch)
         return placed
 
+    def to_host(self, tensor: jax.Array) -> np.ndarray:
+        return np.asarray(tensor)
+
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         arrays = SimpleNamespace(
             constant=jnp.asarray, floats=jnp.float32, roll=jnp.roll, images=lambda x: x
@@ -88,9 +93,9 @@ class JaxBackend:
         return state.pop("params"), state or None
 
     def describe_params(
-        self, params: spec.ParameterContainer
+        self, params: spec.ParameterContainer, exceptions: spec.TypeExceptions
     ) -> tuple[spec.ParameterShapeTree, spec.ParameterTypeTree]:
-        return parameters.shapes(params), parameters.types(params)
+        return parameters.shapes(params), parameters.types(params, exceptions)
 
     def forward(
         self,
@@ -106,12 +111,13 @@ class JaxBackend:
         use_running_average: bool | None,
         dropout_rate: float,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
-        # As officially, `update_batch_norm` alone chooses the statistics, whatever the mode.
-        from_batch = update_batch_norm if use_running_average is None else not use_running_average
+        # As officially, `update_batch_norm` alone chooses a ResNet's statistics, in either mode.
+        usual = train if getattr(model, "BATCH_NORM_FOLLOWS_MODE", False) else update_batch_norm
+        from_batch = usual if use_running_average is None else not use_running_average
         outputs, changed = model.Model(config).apply(
             {"params": params, **(state or {})},
             batch,
-            Dropout(rng, dropout_rate),
+            Dropout(rng if train else None, dropout_rate),
             mutable=["batch_stats"] if state and from_batch else [],
         )
         return outputs, changed if changed and update_batch_norm else state

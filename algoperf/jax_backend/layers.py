@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 XAVIER = nn.initializers.xavier_uniform()
+CAUSAL_BLOCK = 256
 
 
 def lecun_kernel(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
@@ -41,21 +42,27 @@ class Dropout:
     """
 
     def __init__(self, rng: jax.Array | None = None, rate: float | jax.Array = 0.0) -> None:
-        self.rate = rate
+        self.rng, self.rate = rng, rate  # There is a key only in training.
         self.is_off = isinstance(rate, int | float) and rate == 0
-        self._rng, self._calls = rng, 0
+        self._calls = 0
 
     def __call__(self, x: jax.Array) -> jax.Array:
         if self.is_off:
             return x
-        assert self._rng is not None, "training with dropout needs a random key"
-        self._calls += 1
-        key = jax.random.key_data(self._rng)
-        salt = np.uint32(self._calls * 0x9E3779B9 % 2**32)
-        index = jax.lax.iota(jnp.uint32, x.size).reshape(x.shape)
-        bits = _mix(_mix(index + key[0]) ^ (key[-1] + salt))
-        keep = (bits >> 8).astype(jnp.int32) >= jnp.asarray(self.rate * 2**24, jnp.int32)
+        keep = self._draw(x.shape) >= jnp.asarray(self.rate * 2**24, jnp.int32)
         return jnp.where(keep, x * (1 / (1 - self.rate)), 0)
+
+    def uniform(self, *shape: int) -> jax.Array:
+        """Returns fresh numbers in [0, 1), for a model's other random choices."""
+        return self._draw(shape) / 2**24
+
+    def _draw(self, shape: tuple[int, ...]) -> jax.Array:
+        assert self.rng is not None, "training needs a random key"
+        self._calls += 1
+        key = jax.random.key_data(self.rng)
+        salt = np.uint32(self._calls * 0x9E3779B9 % 2**32)
+        index = jax.lax.iota(jnp.uint32, math.prod(shape)).reshape(shape)
+        return (_mix(_mix(index + key[0]) ^ (key[-1] + salt)) >> 8).astype(jnp.int32)
 
 
 def attention(
@@ -69,3 +76,14 @@ def attention(
     if mask is not None:
         scores = jnp.where(mask, scores, jnp.finfo(scores.dtype).min)
     return jnp.einsum("bhqk,bhkd->bhqd", dropout(jax.nn.softmax(scores)), value)
+
+
+def causal_attention(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+    """As `attention`, in blocks of queries, so that most masked scores are never formed."""
+    length, blocks = query.shape[2], []
+    for first in range(0, length, CAUSAL_BLOCK):
+        end = min(first + CAUSAL_BLOCK, length)
+        mask = jnp.arange(first, end)[:, None] >= jnp.arange(end)
+        seen = key[:, :, :end], value[:, :, :end]
+        blocks.append(attention(query[:, :, first:end], *seen, mask, Dropout()))
+    return jnp.concatenate(blocks, 2)

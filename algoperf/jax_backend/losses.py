@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from algoperf import spec
 
@@ -44,11 +45,45 @@ def mean_absolute_error(
     return _summed(jnp.abs(outputs - targets).reshape(len(targets), -1).mean(-1), mask)
 
 
-LOSSES = {
-    loss.__name__: loss
-    for loss in (softmax_cross_entropy, token_cross_entropy, mean_absolute_error)
+def click_cross_entropy(
+    labels: jax.Array, logits: jax.Array, mask: jax.Array | None, smoothing: float
+) -> dict[str, jax.Array]:
+    """One yes-or-no label an example. As officially, there is no smoothing."""
+    losses = optax.sigmoid_binary_cross_entropy(logits.ravel(), labels.ravel())
+    return _summed(losses, None if mask is None else mask.ravel())
+
+
+def multitask_cross_entropy(
+    labels: jax.Array, logits: jax.Array, mask: jax.Array | None, smoothing: float
+) -> dict[str, jax.Array]:
+    """A yes-or-no label for each task. As officially, smoothing takes the tasks for classes."""
+    smoothed = (1 - smoothing) * labels + smoothing / logits.shape[-1]
+    return _summed(optax.sigmoid_binary_cross_entropy(logits, smoothed), mask)
+
+
+def ctc(
+    labels: tuple[jax.Array, jax.Array],
+    outputs: tuple[jax.Array, jax.Array],
+    mask: jax.Array | None,
+    smoothing: float,
+) -> dict[str, jax.Array]:
+    """Takes (values, paddings) pairs, and counts target tokens. There is no smoothing."""
+    (ids, paddings), (logits, frame_paddings) = labels, outputs
+    losses = optax.ctc_loss(logits, frame_paddings, ids.astype(jnp.int32), paddings)
+    tokens = _summed((1 - paddings).sum(-1), mask)["summed"]
+    return _summed(losses, mask) | {"n_valid_examples": jnp.maximum(tokens, 1)}
+
+
+LOSSES: dict[str, Callable[..., dict[str, jax.Array]]] = {
+    "softmax_cross_entropy": softmax_cross_entropy,
+    "token_cross_entropy": token_cross_entropy,
+    "mean_absolute_error": mean_absolute_error,
+    "click_cross_entropy": click_cross_entropy,
+    "multitask_cross_entropy": multitask_cross_entropy,
+    "ctc": ctc,
 }
 ACTIVATIONS: dict[spec.LossType, Callable[[jax.Array], jax.Array]] = {
     spec.LossType.SOFTMAX_CROSS_ENTROPY: jax.nn.softmax,
-    spec.LossType.MEAN_ABSOLUTE_ERROR: lambda outputs: outputs,
+    spec.LossType.SIGMOID_CROSS_ENTROPY: jax.nn.sigmoid,
+    spec.LossType.CTC_LOSS: jax.nn.softmax,
 }

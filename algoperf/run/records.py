@@ -12,15 +12,9 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from algoperf.files import replacing
+from algoperf.files import as_text, replacing
 
 Row = Mapping[str, float | str]
-
-
-def as_text(cell: float | str) -> float | str:
-    """Keeps a spreadsheet from taking a submission's text for a formula."""
-    is_risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if is_risky else cell
 
 
 class CsvLog:

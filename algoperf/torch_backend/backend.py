@@ -1,7 +1,8 @@
 """`algoperf.backend.Backend` for PyTorch.
 
 A model file has a module `Model(config)` that is called with a batch and a dropout rate, and a
-function `output_parameters(config)`.
+function `output_parameters(config)`. It may have `TYPE_EXCEPTIONS`, where the official parameter
+types are not the true ones.
 """
 
 import atexit
@@ -21,12 +22,19 @@ from algoperf import spec
 from algoperf.backend import KEYS_PER_STEP, STEPS_PER_KEY_BLOCK, Backend
 from algoperf.torch_backend import devices, parameters
 from algoperf.torch_backend.losses import ACTIVATIONS, LOSSES
+from algoperf.torch_backend.normalisation import BATCH_NORMS
 
 INTEGERS_BY_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def _keys(seed: list[int], count: int) -> list[np.ndarray]:
     return list(np.random.default_rng(seed).integers(2**31 - 1, size=(count, 2), dtype=np.int32))
+
+
+def _place(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(_place, value))
+    return devices.to_device(value) if isinstance(value, np.ndarray) else value
 
 
 class TorchBackend:
@@ -52,7 +60,10 @@ class TorchBackend:
         return devices.device().type == "cpu"
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
-        return {name: devices.to_device(array) for name, array in batch.items()}
+        return {name: _place(value) for name, value in batch.items()}
+
+    def to_host(self, tensor: torch.Tensor) -> np.ndarray:
+        return tensor.detach().cpu().numpy()
 
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         # The memory stays channels-last, which convolutions are faster in.
@@ -90,9 +101,9 @@ class TorchBackend:
         return model.Model(config).to(devices.device()), None
 
     def describe_params(
-        self, params: torch.nn.Module
+        self, params: torch.nn.Module, exceptions: spec.TypeExceptions
     ) -> tuple[spec.ParameterShapeTree, spec.ParameterTypeTree]:
-        return parameters.shapes(params), parameters.types(params)
+        return parameters.shapes(params), parameters.types(params, exceptions)
 
     def forward(
         self,
@@ -113,7 +124,7 @@ class TorchBackend:
         if use_running_average is not None:
             raise ValueError("use_running_average_bn is for JAX. In PyTorch the mode decides.")
         if params not in self._batch_norms:
-            found = (each for each in params.modules() if isinstance(each, torch.nn.BatchNorm2d))
+            found = (each for each in params.modules() if isinstance(each, BATCH_NORMS))
             self._batch_norms[params] = list(found)
         for layer in self._batch_norms[params]:
             if update_batch_norm and not train:

@@ -25,11 +25,16 @@ def to_device(array: np.ndarray) -> torch.Tensor:
     return tensor.long() if tensor.dtype == torch.int32 else tensor
 
 
-def floats(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.device.type != "cpu":
-        return tensor.float()
+def empty(*shape: int) -> torch.Tensor:
+    """Room for many float32 numbers on the device."""
+    if device().type != "cpu":
+        return torch.empty(shape, device=device())
     # NumPy asks for huge pages. With a batch of images, page faults outweigh the work.
-    return torch.from_numpy(np.empty(tensor.shape, np.float32)).copy_(tensor)
+    return torch.from_numpy(np.empty(shape, np.float32))
+
+
+def floats(tensor: torch.Tensor) -> torch.Tensor:
+    return empty(*tensor.shape).copy_(tensor)
 
 
 def wait() -> None:

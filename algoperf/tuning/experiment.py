@@ -3,12 +3,13 @@
 import os
 import secrets
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
 from algoperf import terminal
 from algoperf.data.locate import find_store, scale_of
+from algoperf.data.store import Store
 from algoperf.errors import InputError
 from algoperf.run import result, trial
 from algoperf.run.plan import TrialPlan
@@ -69,6 +70,7 @@ def plan_trials(request: Request, call: Callable[..., Any]) -> list[TrialPlan]:
     )
     batch_size, eval_batch_size, devices = call(batch_sizes, source, definition.name)
     store = find_store(definition.dataset, request.data_dir, scale, definition.scale(scale).model)
+    _refuse_other_files(request, definition.dataset.file_flags, store)
     settings = resolve(
         definition,
         scale,
@@ -119,6 +121,17 @@ def _refuse_second_folder(request: Request, flag: str | None) -> None:
         raise InputError(
             f"--{flag} must be the same as --data_dir. Move or link that folder's data into it."
         )
+
+
+def _refuse_other_files(request: Request, file_flags: Mapping[str, str], store: Store) -> None:
+    # Official command lines name the files even where the built-in data is used.
+    for flag, name in file_flags.items() if request.data_dir else ():
+        given = request.flags.get(flag)
+        if given and Path(given).expanduser().read_bytes() != store.file(name).read_bytes():
+            raise InputError(
+                f"--{flag} {given} is not the file that the data in --data_dir was made with. "
+                "Leave the flag out."
+            )
 
 
 def _seed(request: Request, folders: Folders) -> int:

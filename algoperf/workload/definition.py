@@ -6,7 +6,8 @@ from typing import Any
 
 from algoperf import spec
 from algoperf.data.dataset import Dataset
-from algoperf.workload.flavors import Budget, Flavor
+from algoperf.errors import InputError
+from algoperf.workload.flavors import FLAVORS, Budget, Flavor
 
 SCALES = ("mini", "full")
 
@@ -18,8 +19,9 @@ class Scale:
     eval_batch_size: int
     eval_train_examples: int
     # They hold for the built-in data at mini scale, and for the official data at full scale.
-    target: float
-    test_target: float
+    # For the shipped workloads, the registry fills them in from its two tables.
+    target: float | None = None
+    test_target: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Definition:
     base: str  # The workload that this one is a variant of, or its own name.
     package: str  # Holds `jax_model` and `torch_model`.
     dataset: Dataset
-    loss: str  # A key of the backends' `losses`.
+    loss: str  # A key of the backends' `losses`, or the name of a function in the model files.
     loss_type: spec.LossType
     metric: str
     higher_is_better: bool
@@ -41,30 +43,36 @@ class Definition:
     mini_rows: int  # The step hint at mini scale is this many rows, whatever the batch size.
     unscored_budget: Budget | None = None  # For a workload that no flavor scores.
     constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Such as `train_mean`.
+    output_type: spec.LossType | None = None  # What the outputs are, if not `loss_type`'s.
+    # What the logs have in the test columns of a workload that has no test split.
+    test_placeholders: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     def budget(self, flavor: Flavor) -> Budget:
-        return self.unscored_budget or flavor.budgets[self.base]
+        budget = self.unscored_budget or flavor.budgets.get(self.base)
+        if budget is None:
+            having = [name for name, other in FLAVORS.items() if self.base in other.budgets]
+            fix = f"Pass --flavor {having[-1]}." if having else "Give it an `unscored_budget`."
+            raise InputError(f"{self.name} is not part of flavor {flavor.name}. {fix}")
+        return budget
 
     def scale(self, name: str) -> Scale:
         return {"mini": self.mini, "full": self.full}[name]
 
-    def variant(
-        self, suffix: str, *, full: tuple[float, float], mini: tuple[float, float], **model: Any
-    ) -> "Definition":
-        """Returns this workload with other model settings, and its (validation, test) targets."""
+    def variant(self, suffix: str, **model: Any) -> "Definition":
+        """Returns this workload with other model settings, and so without its targets."""
 
-        def change(scale: Scale, targets: tuple[float, float]) -> Scale:
+        def change(scale: Scale) -> Scale:
             changed = dataclasses.replace(scale.model, **model)
-            return dataclasses.replace(
-                scale, model=changed, target=targets[0], test_target=targets[1]
-            )
+            return dataclasses.replace(scale, model=changed, target=None, test_target=None)
 
         return dataclasses.replace(
-            self,
-            name=f"{self.name}_{suffix}",
-            full=change(self.full, full),
-            mini=change(self.mini, mini),
+            self, name=f"{self.name}_{suffix}", full=change(self.full), mini=change(self.mini)
         )
+
+    def with_mini_model(self, **model: Any) -> "Definition":
+        """For a variant whose change of sizes must be scaled down too."""
+        changed = dataclasses.replace(self.mini.model, **model)
+        return dataclasses.replace(self, mini=dataclasses.replace(self.mini, model=changed))
 
     def with_baseline_batch_size(self, size: int) -> "Definition":
         """The mini size shrinks with it, so a submission's is scaled as for the base workload."""

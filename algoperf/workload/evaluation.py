@@ -1,8 +1,12 @@
-"""Evaluation for metrics that are means over examples: masked sums over padded batches."""
+"""Runs a model over an evaluation split in padded batches, so that each example counts once."""
 
 import contextlib
+import functools
+import sys
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from algoperf import spec
 from algoperf.data.dataset import EvalRows
@@ -13,29 +17,57 @@ from algoperf.workload.workload import Workload
 PerExample = Callable[[spec.Tensor, spec.Batch], spec.Tensor]
 
 
+class OverBatches:
+    """Applies `function(outputs, batch)` on the devices, to at most `most_rows` on each at once.
+
+    It returns a tuple of tensors, each a scalar or with a row for each of the batch's.
+    """
+
+    def __init__(
+        self,
+        workload: Workload,
+        function: Callable[[spec.Tensor, spec.Batch], tuple[spec.Tensor, ...]],
+        most_rows: int = sys.maxsize,
+    ) -> None:
+        def apply(params: Any, state: Any, batch: spec.Batch) -> tuple[spec.Tensor, ...]:
+            mode = spec.ForwardPassMode.EVAL
+            return function(workload.model_fn(params, batch, state, mode, None, False)[0], batch)
+
+        self._workload, self._most_rows = workload, most_rows
+        self._apply = workload.backend.for_evaluation(apply)
+
+    def __call__(self, params: Any, state: Any, rows: EvalRows, size: int) -> list[Any]:
+        """Returns each scalar's sum in float64, and each other tensor's rows end to end."""
+        workload, devices = self._workload, len(self._workload.backend.devices())
+        size = min(size, devices * self._most_rows, -(-len(rows) // devices) * devices)
+        batches = Stream(functools.partial(workload.read, rows, size=size), size, len(rows))
+        with contextlib.closing(batches):
+            results = [self._apply(params, state, batch) for batch in batches]
+        # Read only now, so that the device never waits for the host.
+        columns = ([*map(workload.backend.to_host, each)] for each in zip(*results, strict=True))
+        return [np.concatenate(x) if x[0].ndim else np.sum(x, dtype=np.float64) for x in columns]
+
+
 def accuracy(logits: spec.Tensor, batch: spec.Batch) -> spec.Tensor:
     return logits.argmax(-1) == batch["targets"]
 
 
 class MeanEvaluator:
-    """Gives the loss and the workload's metric."""
+    """Gives the mean loss and, unless that is the workload's metric, the mean of `metric`."""
 
-    def __init__(self, metric: PerExample, workload: Workload) -> None:
-        self._metric, self._workload = metric, workload
-        self._sums = workload.backend.for_evaluation(self._batch_sums)
+    def __init__(self, metric: PerExample | None, workload: Workload) -> None:
+        def sums(outputs: spec.Tensor, batch: spec.Batch) -> tuple[spec.Tensor, ...]:
+            weights = batch["weights"]
+            loss = workload.loss_fn(batch["targets"], outputs, weights)["summed"]
+            return (loss, (metric(outputs, batch) * weights).sum()) if metric else (loss,)
+
+        self._sums, self._names = OverBatches(workload, sums), ("loss", workload.definition.metric)
 
     def __call__(self, params: Any, state: Any, rows: EvalRows, size: int) -> dict[str, float]:
-        workload, devices = self._workload, len(self._workload.backend.devices())
-        size = min(size, -(-len(rows) // devices) * devices)
-        batches = Stream(lambda start: workload.to_device(rows.batch(start, size)), size, len(rows))
-        with contextlib.closing(batches):
-            sums = [self._sums(params, state, batch) for batch in batches]
-        # Read only now, so that the device never waits for the host, and added in float64.
-        loss, metric = (sum(map(float, terms)) / len(rows) for terms in zip(*sums, strict=True))
-        return {"loss": loss, workload.target_metric_name: metric}
+        sums = zip(self._names, self._sums(params, state, rows, size), strict=False)
+        return {name: float(total) / len(rows) for name, total in sums}
 
-    def _batch_sums(self, params: Any, state: Any, batch: spec.Batch) -> tuple[Any, Any]:
-        mode, weights = spec.ForwardPassMode.EVAL, batch["weights"]
-        outputs, _ = self._workload.model_fn(params, batch, state, mode, None, False)
-        loss = self._workload.loss_fn(batch["targets"], outputs, weights)
-        return loss["summed"], (self._metric(outputs, batch) * weights).sum()
+
+def with_exact(official: dict[str, float], exact: dict[str, float]) -> dict[str, float]:
+    """Where a target was set on an unusual measure, the textbook one stands beside it."""
+    return official | {f"exact_{name}": value for name, value in exact.items()}

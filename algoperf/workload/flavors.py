@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from algoperf.errors import unknown
 
+TRIALS_PER_STUDY = 5  # Under external tuning.
+
 
 class Budget(NamedTuple):
     seconds: int
@@ -21,6 +23,7 @@ class Flavor:
     studies: int
     self_tuning_factor: float  # Multiplies the budget under the self-tuning ruleset.
     budgets: Mapping[str, Budget]  # By scored base workload.
+    held_out: tuple[str, ...] = ()  # Variants that must be solved for their base to count.
 
 
 V0_5 = Flavor(
@@ -29,6 +32,14 @@ V0_5 = Flavor(
     tf32=False,
     studies=5,
     self_tuning_factor=3,
+    held_out=(
+        "criteo1tb_embed_init",
+        "fastmri_tanh",
+        "imagenet_resnet_large_bn_init",
+        "librispeech_conformer_layernorm",
+        "ogbg_model_size",
+        "wmt_glu_tanh",
+    ),
     budgets={
         "criteo1tb": Budget(7_703, 120, 10_666),
         "fastmri": Budget(8_859, 80, 36_189),

@@ -24,7 +24,12 @@ class OfficialTarget(NamedTuple):
 
 
 def _family(
-    base: str, metric: str, validation: float, test: float | None, **variants: tuple[float, float]
+    base: str,
+    metric: str,
+    validation: float,
+    test: float | None,
+    /,
+    **variants: tuple[float, float],
 ) -> dict[str, OfficialTarget]:
     named = {f"{base}_{suffix}": targets for suffix, targets in variants.items()}
     every = {base: (validation, test), **named}
@@ -36,6 +41,7 @@ OFFICIAL_TARGETS = {
     **_family(
         "criteo1tb", "loss", 0.123735, 0.126041,
         layernorm=(0.123757, 0.126152), embed_init=(0.129657, 0.131967), resnet=(0.12415, 0.12648),
+        test=(0.123735, 0.126041),
     ),
     **_family(
         "fastmri", "ssim", 0.723653, 0.740633,

@@ -32,6 +32,15 @@ def check_limits(model: Any, **limits: tuple[float, float]) -> None:
             raise InputError(f"model.{name} must be from {least} to {most:,}.")
 
 
+def check_widths(model: Any, *names: str) -> None:
+    for name in names:
+        widths = getattr(model, name)
+        if not 1 <= len(widths) <= 64 or not all(
+            type(x) is int and 1 <= x <= 2**16 for x in widths
+        ):
+            raise InputError(f"model.{name} must be 1 to 64 widths up to 65,536, as in (64,32).")
+
+
 def check_choice(model: Any, name: str, *choices: str) -> None:
     if getattr(model, name) not in choices:
         raise InputError(f"model.{name} must be one of {', '.join(choices)}.")

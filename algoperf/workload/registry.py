@@ -1,28 +1,85 @@
 """Finds workloads by name. A definition is imported only when it is asked for."""
 
+import dataclasses
+import functools
 import importlib
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
 
-from algoperf.errors import unknown
+from algoperf.errors import InputError, unknown
 from algoperf.workload.definition import Definition
+from algoperf.workload.official_targets import OFFICIAL_TARGETS
 
+MINI_TARGETS = Path(__file__).with_name("mini_targets.json")
+ENTRY_POINT_GROUP = "algoperf.workloads"
 # Each base workload's module. Its `DEFINITIONS` holds the base and its variants, whose names
 # begin with the base's.
 MODULES = {
     name: f"workloads.{name}.definition"
-    for name in ("cifar", "fastmri", "imagenet_resnet", "imagenet_vit", "mnist", "wmt")
+    for name in (
+        "cifar",
+        "criteo1tb",
+        "fastmri",
+        "finewebedu_lm",
+        "imagenet_resnet",
+        "imagenet_vit",
+        "librispeech_conformer",
+        "librispeech_deepspeech",
+        "mnist",
+        "ogbg",
+        "wmt",
+    )
 }
 
 
+@functools.cache
+def _added_modules() -> dict[str, str]:
+    """The same for the workloads of other installed packages. They cannot replace ours."""
+    from importlib.metadata import entry_points
+
+    found = entry_points(group=ENTRY_POINT_GROUP)
+    return {entry.name: entry.module for entry in found if entry.name not in MODULES}
+
+
+def _with_targets(definition: Definition) -> Definition:
+    mini = json.loads(MINI_TARGETS.read_bytes())[definition.name]
+    full = OFFICIAL_TARGETS[definition.name]
+    return dataclasses.replace(
+        definition,
+        full=dataclasses.replace(definition.full, target=full.validation, test_target=full.test),
+        mini=dataclasses.replace(
+            definition.mini, target=mini["target"], test_target=mini["test_target"]
+        ),
+    )
+
+
+@functools.cache
 def _family(base: str) -> tuple[Definition, ...]:
-    return tuple(importlib.import_module(MODULES[base]).DEFINITIONS)
+    if base in MODULES:
+        return tuple(map(_with_targets, importlib.import_module(MODULES[base]).DEFINITIONS))
+    module = _added_modules()[base]
+    try:
+        return tuple(importlib.import_module(module).DEFINITIONS)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"cannot load the workload {base} from {module}.DEFINITIONS: {error}. "
+            "Repair or uninstall the package that adds it."
+        ) from error
+
+
+def _bases() -> Iterator[str]:
+    yield from MODULES
+    yield from _added_modules()  # Looking for these takes time, so they come last.
 
 
 def all_definitions() -> list[Definition]:
-    return [definition for base in MODULES for definition in _family(base)]
+    return [definition for base in _bases() for definition in _family(base)]
 
 
 def get_definition(name: str) -> Definition:
-    for base in filter(name.startswith, MODULES):
+    for base in filter(name.startswith, _bases()):
         for definition in _family(base):
             if definition.name == name:
                 return definition
@@ -31,7 +88,7 @@ def get_definition(name: str) -> Definition:
 
 def definition_for_dataset(name: str) -> Definition:
     """Returns the first workload that trains on the data set."""
-    by_dataset = {each.dataset.name: each for each in reversed(all_definitions())}
-    if name not in by_dataset:
-        raise unknown("data set", name, sorted(by_dataset))
-    return by_dataset[name]
+    for base in itertools.chain(filter(lambda base: base.startswith(name), MODULES), _bases()):
+        if (first := _family(base)[0]).dataset.name == name:
+            return first
+    raise unknown("data set", name, sorted({each.dataset.name for each in all_definitions()}))

@@ -1,19 +1,21 @@
 """The one Workload class: a definition, at a scale, on a framework's backend."""
 
+import dataclasses
 import functools
-import importlib
+import importlib.util
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from algoperf import spec
 from algoperf.backend import FRAMEWORKS, load_backend
-from algoperf.data.dataset import EvalRows
+from algoperf.data.dataset import EvalRows, TrainRows
 from algoperf.data.locate import find_store
 from algoperf.data.store import Store
 from algoperf.data.stream import Stream
-from algoperf.errors import unknown
+from algoperf.errors import InputError, unknown
 from algoperf.workload.definition import SCALES, Definition
 from algoperf.workload.flavors import Flavor, get_flavor
 from algoperf.workload.registry import get_definition
@@ -22,6 +24,13 @@ from algoperf.workload.settings import Settings, resolve
 # The splits that are evaluated, by the prefix of their columns in the logs.
 EVAL_SPLITS = {"train": "eval_train", "validation": "validation", "test": "test"}
 DataDir = str | Path | None
+
+
+def _import_model(definition: Definition, framework: str) -> ModuleType:
+    name = f"{definition.package}.{FRAMEWORKS[framework]}_model"
+    if importlib.util.find_spec(name) is None:
+        raise InputError(f"{definition.name} has no {framework} model ({name}). Try the other -f.")
+    return importlib.import_module(name)
 
 
 class Workload(spec.Workload):
@@ -39,9 +48,10 @@ class Workload(spec.Workload):
         self.definition, self.settings = definition, settings
         self.framework, self.scale = framework, scale
         self.backend = load_backend(framework)
-        self.model = importlib.import_module(f"{definition.package}.{FRAMEWORKS[framework]}_model")
-        self._loss = self.backend.losses[definition.loss]
-        self._store, self._constants = store, definition.constants
+        self.model, self._store = _import_model(definition, framework), store
+        self._loss = self.backend.losses.get(definition.loss) or getattr(
+            self.model, definition.loss
+        )
         expand = definition.dataset.expand
         self._expand = expand and self.backend.for_batches(
             functools.partial(expand, settings.model)
@@ -80,8 +90,21 @@ class Workload(spec.Workload):
 
     def init_model_fn(self, rng: spec.RandomState) -> spec.ModelInitState:
         params, state = self.backend.init_model(self.model, self.settings.model, rng)
-        self.param_shapes, self.model_params_types = self.backend.describe_params(params)
+        exceptions = getattr(self.model, "TYPE_EXCEPTIONS", {})
+        self.param_shapes, self.model_params_types = self.backend.describe_params(
+            params, exceptions
+        )
         return params, state
+
+    @property
+    def use_specaug(self) -> bool:
+        """Only the speech workloads have it. Set it before the model is initialised."""
+        return bool(self.settings.model.use_specaug)
+
+    @use_specaug.setter
+    def use_specaug(self, value: bool) -> None:
+        model = dataclasses.replace(self.settings.model, use_specaug=value)
+        self.settings = dataclasses.replace(self.settings, model=model)
 
     def model_fn(
         self,
@@ -125,12 +148,13 @@ class Workload(spec.Workload):
         return param_key in self.model.output_parameters(self.settings.model)
 
     def output_activation_fn(self, logits_batch: spec.Tensor, framework: str) -> spec.Tensor:
-        return self.backend.activations[self.loss_type](logits_batch)
+        activation = self.backend.activations.get(self.definition.output_type or self.loss_type)
+        return activation(logits_batch) if activation else logits_batch
 
     def __getattr__(self, name: str) -> Any:
         """Constants that only some workloads have."""
-        if name in vars(self).get("_constants", {}):
-            return self._constants[name]
+        if "definition" in vars(self) and name in self.definition.constants:
+            return self.definition.constants[name]
         if name in ("train_mean", "train_stddev"):
             raise NotImplementedError(f"{self.definition.name} has no {name}.")
         raise AttributeError(f"the workload has no {name!r}")
@@ -145,10 +169,18 @@ class Workload(spec.Workload):
         if split == "train":
             seed = self.backend.seed_of(rng)
             rows = self.definition.dataset.train_rows(store, self.settings.model, seed, size)
-            return Stream(lambda start: self.to_device(rows.batch(start, size)), size)
+            return Stream(lambda start: self.read(rows, start, size), size)
         examples = self._eval_rows(store, split)
         cycle = -(-len(examples) // size) * size
-        return Stream(lambda start: self.to_device(examples.batch(start % cycle, size)), size)
+        return Stream(lambda start: self.read(examples, start % cycle, size), size)
+
+    def read(self, rows: TrainRows | EvalRows, start: int, size: int) -> spec.Batch:
+        """Returns the global batch that begins at `start`, on the devices."""
+        if join := self.definition.dataset.join:
+            share = size // len(self.backend.devices())
+            shares = [rows.batch(first, share) for first in range(start, start + size, share)]
+            return self.to_device(join(shares, 0))
+        return self.to_device(rows.batch(start, size))
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
         """Turns the data set's compact batch into the one that submissions and models see."""
@@ -186,9 +218,10 @@ class Workload(spec.Workload):
         store, metrics = self._open(data_dir), dict[str, float]()
         for prefix, split in EVAL_SPLITS.items():
             rows = self._eval_rows(store, split)
-            if len(rows):  # A user's own data may have no test split.
+            found = self.definition.test_placeholders
+            if len(rows):
                 found = self._evaluate(params, model_state, rows, global_batch_size)
-                metrics |= {f"{prefix}/{name}": value for name, value in found.items()}
+            metrics |= {f"{prefix}/{name}": value for name, value in found.items()}
             if prefix != "train":
                 metrics[f"{prefix}/num_examples"] = len(rows)
         return metrics
@@ -198,5 +231,7 @@ class Workload(spec.Workload):
         return self.definition.meets(value, self.validation_target_value)
 
     def has_reached_test_target(self, eval_result: Mapping[str, float]) -> bool:
+        if self.definition.test_placeholders:
+            return True
         value = eval_result.get(f"test/{self.target_metric_name}", math.nan)
         return self.definition.meets(value, self.test_target_value)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from algoperf import spec
 from tests.support import tiny_workload, to_numpy
-from workloads.datasets.wmt.tokenizer import EOS
+from workloads.datasets.tokenizer import EOS
 from workloads.wmt.beam_search import BEAMS, CANDIDATES, beam_search
 from workloads.wmt.config import attention_masks
 from workloads.wmt.evaluation import Evaluator

@@ -8,8 +8,8 @@ import algoperf
 from algoperf import spec
 from algoperf.data.store import open_store
 from tests.support import tiny_workload, to_numpy
+from workloads.datasets.tokenizer import EOS
 from workloads.datasets.wmt.rows import PackedRows, SingleRows
-from workloads.datasets.wmt.tokenizer import EOS
 from workloads.wmt import evaluation
 
 VARIANTS = ["wmt", "wmt_post_ln", "wmt_attention_temp", "wmt_glu_tanh"]

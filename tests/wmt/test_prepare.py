@@ -11,8 +11,9 @@ import pytest
 from algoperf.data.store import open_store
 from tests.files import tfds_files, write
 from tests.support import sentence_pairs, write_corpus
-from workloads.datasets.wmt import generate, sources, tokenizer
-from workloads.datasets.wmt.tokenizer import Tokenizer
+from workloads.datasets import tokenizer
+from workloads.datasets.tokenizer import Tokenizer
+from workloads.datasets.wmt import generate, sources
 
 PAIRS_PER_SUBSET = 150
 

@@ -9,7 +9,8 @@ from algoperf.data.order import Epochs
 from algoperf.data.store import open_store
 from algoperf.data.writer import writing
 from tests.support import tiny_workload, to_numpy
-from workloads.datasets.wmt import rows, tokenizer
+from workloads.datasets import tokenizer
+from workloads.datasets.wmt import rows
 from workloads.datasets.wmt.packing import GROUP, pack
 from workloads.wmt.config import Config
 

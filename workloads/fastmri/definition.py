@@ -1,6 +1,5 @@
 """A U-Net on fastMRI's single-coil knees, and its three variants."""
 
-import dataclasses
 import functools
 
 from algoperf import spec
@@ -27,29 +26,22 @@ FASTMRI = Definition(
         baseline_batch_size=32,
         eval_batch_size=256,
         eval_train_examples=3584,
-        target=0.723653,
-        test_target=0.740633,
     ),
     mini=Scale(
         model=Config(channels=8, levels=2),
         baseline_batch_size=8,
         eval_batch_size=32,
         eval_train_examples=32,
-        target=0.78,
-        test_target=0.76,
     ),
     mini_rows=8000,
     constants={"center_fractions": (CENTER_FRACTION,), "accelerations": (ACCELERATION,)},
 )
 # Twice as wide and a level shallower, at either scale.
-WIDE = FASTMRI.variant(
-    "model_size", full=(0.723559, 0.740726), mini=(0.79, 0.78), channels=64, levels=3
-)
-WIDE = dataclasses.replace(WIDE, mini=dataclasses.replace(WIDE.mini, model=Config(16, levels=1)))
+WIDE = FASTMRI.variant("model_size", channels=64, levels=3).with_mini_model(channels=16, levels=1)
 
 DEFINITIONS = (
     FASTMRI,
     WIDE,
-    FASTMRI.variant("tanh", full=(0.717840, 0.734505), mini=(0.67, 0.64), activation="tanh"),
-    FASTMRI.variant("layernorm", full=(0.723284, 0.739996), mini=(0.78, 0.76), layer_norm=True),
+    FASTMRI.variant("tanh", activation="tanh"),
+    FASTMRI.variant("layernorm", layer_norm=True),
 )

@@ -14,16 +14,12 @@ RESNET = classifier(
         baseline_batch_size=1024,
         eval_batch_size=1024,
         eval_train_examples=50_176,
-        target=1 - 0.22569,
-        test_target=1 - 0.3440,
     ),
     mini=Scale(
         model=Config(**MINI_IMAGES, width=16, blocks=(1, 1, 1)),
         baseline_batch_size=32,
         eval_batch_size=256,
         eval_train_examples=256,
-        target=0.72,
-        test_target=0.73,
     ),
     mini_rows=38_400,
     constants=CONSTANTS,
@@ -32,7 +28,7 @@ HALF_BATCH = RESNET.with_baseline_batch_size(512)
 
 DEFINITIONS = (
     RESNET,
-    HALF_BATCH.variant("silu", full=(0.75445, 0.6323), mini=(0.75, 0.76), activation="silu"),
-    HALF_BATCH.variant("gelu", full=(0.76765, 0.6519), mini=(0.78, 0.79), activation="gelu"),
-    RESNET.variant("large_bn_init", full=(0.76526, 0.6423), mini=(0.79, 0.81), last_scale=8.0),
+    HALF_BATCH.variant("silu", activation="silu"),
+    HALF_BATCH.variant("gelu", activation="gelu"),
+    RESNET.variant("large_bn_init", last_scale=8.0),
 )

@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from workloads.datasets.wmt.tokenizer import EOS
+from workloads.datasets.tokenizer import EOS
 
 BEAMS = 4
 CANDIDATES = 2 * BEAMS  # So that enough stay live even if every beam ends.

@@ -22,8 +22,6 @@ WMT = Definition(
         baseline_batch_size=128,
         eval_batch_size=128,
         eval_train_examples=3072,
-        target=30.8491,
-        test_target=30.7219,
     ),
     mini=Scale(
         model=Config(
@@ -38,17 +36,13 @@ WMT = Definition(
         baseline_batch_size=8,
         eval_batch_size=64,
         eval_train_examples=64,
-        target=60.0,
-        test_target=61.0,
     ),
     mini_rows=12_800,
 )
 
 DEFINITIONS = (
     WMT,
-    WMT.variant("post_ln", full=(30.0779, 29.8982), mini=(59.0, 59.0), pre_ln=False),
-    WMT.variant("attention_temp", full=(29.3379, 29.4143), mini=(33.0, 32.0), attention_temp=4.0),
-    WMT.variant(
-        "glu_tanh", full=(29.5779, 29.0515), mini=(65.0, 63.0), activation="tanh", glu=True
-    ),
+    WMT.variant("post_ln", pre_ln=False),
+    WMT.variant("attention_temp", attention_temp=4.0),
+    WMT.variant("glu_tanh", activation="tanh", glu=True),
 )

@@ -13,8 +13,8 @@ from sacrebleu.metrics.bleu import BLEU
 from algoperf import spec
 from algoperf.backend import FRAMEWORKS
 from algoperf.workload.workload import Workload
+from workloads.datasets.tokenizer import EOS
 from workloads.datasets.wmt.rows import SingleRows
-from workloads.datasets.wmt.tokenizer import EOS
 from workloads.wmt.beam_search import beam_search
 
 NARROWEST_BATCH = 32

@@ -1,8 +1,6 @@
 """Stores training slices half transformed, and evaluation slices finished."""
 
 import functools
-import shutil
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ import h5py
 import numpy as np
 
 from algoperf import terminal
-from algoperf.data.archives import is_hidden, members, unpacking
+from algoperf.data.archives import is_hidden, unpack
 from algoperf.data.threads import parallel_map
 from algoperf.data.writer import StoreWriter, signature
 from algoperf.errors import InputError
@@ -62,30 +60,11 @@ def _volumes(source: Path, name: str, scratch: Path) -> list[Path]:
             f"{source} has neither {folders[1].name}/ nor {archive.name}. To get fastMRI, "
             f"{REGISTRATION}."
         )
-    found = (folder or _unpack(archive, scratch / name)).iterdir()
+    found = (folder or unpack(archive, scratch / name)).iterdir()
     paths = sorted(p for p in found if p.suffix in (".h5", ".hdf5") and not is_hidden(p.name))
     if not paths:
         raise InputError(f"{folder or archive} holds no .h5 volumes.")
     return paths
-
-
-def _unpack(path: Path, folder: Path) -> Path:
-    """HDF5 needs to seek and the volumes must be sorted, neither of which an xz stream allows."""
-    mark, unpacked_from = folder / ".whole", repr(signature(path))
-    if not (mark.exists() and mark.read_text() == unpacked_from):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        with (
-            unpacking(path),
-            tarfile.open(path) as archive,
-            terminal.counter(f"Unpacking {path}", "volumes") as advance,
-        ):
-            for name, file in members(archive):
-                with (folder / name.name).open("wb") as copy:
-                    shutil.copyfileobj(file, copy)
-                advance(1)
-        mark.write_text(unpacked_from)
-    return folder
 
 
 def _target_shape(path: Path) -> tuple[int, ...]:

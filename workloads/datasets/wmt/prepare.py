@@ -16,13 +16,13 @@ from algoperf import terminal
 from algoperf.data import tfds
 from algoperf.data.writer import StoreWriter
 from algoperf.errors import InputError
-from workloads.datasets.wmt import sources, tokenizer
-from workloads.datasets.wmt.tokenizer import Tokenizer
+from workloads.datasets import tokenizer
+from workloads.datasets.tokenizer import Tokenizer
+from workloads.datasets.wmt import sources
 from workloads.wmt.config import Config
 
 Pair = tuple[str, str]
 TRAIN_SHARDS = 16
-TOKENIZER_SAMPLE_BYTES = 10**7
 PAIRS_PER_WRITE = 8192
 
 
@@ -38,7 +38,7 @@ def prepare(source: Path, writer: StoreWriter, config: Config) -> bool:
     splits = {name: _started(splits[name]) for name in ("validation", "test", "train")}
 
     if sources.is_tfds_folder(source) or (source / sources.TFDS_TOKENIZER).exists():
-        pieces = _load_tokenizer(source / sources.TFDS_TOKENIZER)
+        pieces = Tokenizer.load(source / sources.TFDS_TOKENIZER)
     else:
         sample = _tokenizer_sample(splits["train"])
         splits["train"] = itertools.chain(sample, splits["train"])
@@ -95,16 +95,9 @@ def _sorted_pairs(split: str, corpora: list[sources.Corpus], scratch: Path) -> I
             yield german, english
 
 
-def _load_tokenizer(path: Path) -> Tokenizer:
-    try:
-        return Tokenizer(path.read_bytes())
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"cannot load the tokenizer {path}: {error}") from error
-
-
 def _tokenizer_sample(pairs: Iterator[Pair]) -> list[Pair]:
     sample, size = [], 0
-    while size < TOKENIZER_SAMPLE_BYTES and (pair := next(pairs, None)):
+    while size < tokenizer.SAMPLE_BYTES and (pair := next(pairs, None)):
         sample.append(pair)
         size += sum(len(line.encode()) + 1 for line in pair)
     return sample

@@ -9,7 +9,7 @@ from algoperf import spec
 from algoperf.data.order import Epochs
 from algoperf.data.store import Store, positions_within
 from algoperf.errors import InputError
-from workloads.datasets.wmt import tokenizer
+from workloads.datasets import tokenizer
 from workloads.datasets.wmt.packing import GROUP, Packing, pack
 from workloads.wmt.config import Config
 

@@ -1,15 +1,17 @@
-"""One SentencePiece model for both languages. Id 0 is both the unknown piece and padding."""
+"""A SentencePiece model. Id 0 is the unknown piece, and also padding and the CTC blank."""
 
 import io
-import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import sentencepiece
 
+from algoperf.data.threads import WORKERS
 from algoperf.errors import InputError
 
 EOS = 2
 FILE_NAME = "sentencepiece.model"
+SAMPLE_BYTES = 10**7  # The most text to learn from.
 
 
 class Tokenizer:
@@ -21,7 +23,14 @@ class Tokenizer:
             raise RuntimeError(f"it must give the ids 0 to unknown pieces and {EOS} to EOS")
 
     @classmethod
-    def train(cls, lines: Sequence[str], vocab_size: int) -> "Tokenizer":
+    def load(cls, path: Path) -> "Tokenizer":
+        try:
+            return cls(path.read_bytes())
+        except (OSError, RuntimeError) as error:
+            raise InputError(f"cannot load the tokenizer {path}: {error}") from error
+
+    @classmethod
+    def train(cls, lines: Sequence[str], vocab_size: int, coverage: float = 1.0) -> "Tokenizer":
         """Learns at most `vocab_size` pieces: a small corpus may not have so many."""
         model = io.BytesIO()
         try:
@@ -30,7 +39,7 @@ class Tokenizer:
                 model_writer=model,
                 vocab_size=vocab_size,
                 hard_vocab_limit=False,
-                character_coverage=1.0,
+                character_coverage=coverage,
                 minloglevel=2,
             )
         except RuntimeError as error:
@@ -42,7 +51,7 @@ class Tokenizer:
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         ids: list[list[int]] = self._processor.encode(
-            list(lines), add_eos=True, num_threads=os.cpu_count()
+            list(lines), add_eos=True, num_threads=min(len(lines), WORKERS) or 1
         )
         return ids
 
