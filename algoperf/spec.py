@@ -85,6 +85,7 @@ class Workload(abc.ABC):
     target_metric_name: str
     param_shapes: ParameterShapeTree
     model_params_types: ParameterTypeTree
+    micro_batches: int = 1  # Into how many parts the user asks that a batch be cut, to fit.
     metrics_logger: Any  # Has `append_scalar_metrics(metrics, global_step)`; None outside a trial.
 
     @abc.abstractmethod

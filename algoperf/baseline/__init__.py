@@ -58,7 +58,7 @@ class StepOptions:
 
     def count_micro_batches(self, workload: spec.Workload, arrays: Sequence[spec.Tensor]) -> int:
         """Returns into how many equal parts a batch with these arrays is cut."""
-        count = self.micro_batches or getattr(workload, "micro_batches", 1)
+        count = self.micro_batches or workload.micro_batches
         if count == 1:
             return 1
         rows, *others = {len(array) for array in arrays}

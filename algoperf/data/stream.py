@@ -32,6 +32,10 @@ class Stream(Iterator[spec.Batch]):
         self.position += self._batch_size
         return self._ahead.popleft().result()
 
+    def peek(self) -> spec.Batch:
+        """Makes the next batch once more, without handing it out or prefetching."""
+        return self._pool.submit(self._make_batch, self.position).result()
+
     def seek(self, position: int) -> None:
         self._ahead.clear()
         self.position = position

@@ -25,6 +25,8 @@ class TrialOptions:
     torch_compile: bool | None = None
     capture_jax_trace: bool = False
     profile: bool = False
+    micro_batches: int = 1
+    log_norms_every: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

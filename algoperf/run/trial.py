@@ -15,6 +15,7 @@ from algoperf.run import checkpoint, metadata, submission
 from algoperf.run.clock import Clock
 from algoperf.run.display import Display, show_profile
 from algoperf.run.learner import Learner, background_threads
+from algoperf.run.norms import NormLog
 from algoperf.run.plan import TrialPlan
 from algoperf.run.process import on_stop_signal
 from algoperf.run.records import Records
@@ -69,12 +70,14 @@ class Trial:
             get_definition(plan.workload), plan.source.framework, plan.scale, plan.flavor,
             plan.settings, plan.store,
         )  # fmt: skip
+        workload.micro_batches = self.options.micro_batches
         plan.folder.mkdir(exist_ok=True)
         self._resumes = metadata.resumes_so_far(plan.folder)
         metadata.write_metadata(plan, workload, self._resumes)
 
         self.learner = Learner(plan, workload, submission.load(plan.source))
         resources.callback(self.learner.queue.close)
+        self._norms = NormLog(workload, self.learner, self.clock)
         compiles_by_default = plan.scale == "full" or not backend.on_cpu()
         if self.options.torch_compile or (
             self.options.torch_compile is None and compiles_by_default
@@ -131,10 +134,17 @@ class Trial:
                     return "diverged"
             else:
                 try:
-                    self.learner.step(tally.global_step, self._train_state)
+                    self._step(tally.global_step)
                 except spec.TrainingCompleteError:
                     return "submission"
                 tally.global_step += 1
+
+    def _step(self, step: int) -> None:
+        if (period := self.options.log_norms_every) and (step + 1) % period == 0:
+            with self._norms.around_step(step):
+                self.learner.step(step, self._train_state)
+        else:
+            self.learner.step(step, self._train_state)
 
     def _has_reached_targets(self) -> bool:
         if self.tally.steps_to_target is None:
