@@ -42,6 +42,17 @@ def require_one_problem(trials: Sequence[Trial], fix: str = APART) -> None:
     shared(trials, "overrides", lambda trial: " ".join(trial.problem.overrides) or "none", fix)
 
 
+def require_one_optimizer_each(trials: Iterable[Trial]) -> None:
+    """From one folder too high, experiments would pass for the studies of one submission."""
+    by_submission = collections.defaultdict(list)
+    for trial in trials:
+        if trial.is_ours:
+            by_submission[trial.place.submission].append(trial)
+    for name, group in by_submission.items():
+        fix = "Name the folder that holds a folder for each."
+        shared(group, f"optimizers in {name!r}", lambda trial: trial.setup.optimizer, fix)
+
+
 def hardware_conflict(trials: Sequence[Trial]) -> str | None:
     """Says why the trials' seconds cannot be compared, if that is so.
 

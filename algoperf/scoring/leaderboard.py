@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from algoperf.scoring import profiles
+from algoperf.scoring.comparable import require_one_optimizer_each
 from algoperf.scoring.rules import Choices, Rules, find_rules
 from algoperf.scoring.targets import base_of
 from algoperf.scoring.times import Entry, Run, gather
@@ -69,6 +70,7 @@ class Leaderboard:
 
 
 def score(logs: Logs, choices: Choices | None = None) -> Leaderboard:
+    require_one_optimizer_each(logs.trials)
     rules = find_rules(logs.trials, choices or Choices())
     names = sorted({trial.place.submission for trial in logs.trials})
     board = Leaderboard(rules, names, gather(logs.trials, rules), logs.skipped)

@@ -6,7 +6,7 @@ Only `eval_measurements.csv` is needed. What the other files would have said is 
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from algoperf.errors import InputError
@@ -58,6 +58,15 @@ class Setup:
     hardware: str | None
     has_gpus: bool
     nodes: int | None
+
+    @property
+    def optimizer(self) -> str | None:
+        """The last part of the path that says something, as `adam` in adam/jax/submission.py."""
+        parts = PurePosixPath((self.submission_path or "").removesuffix(".py")).parts
+        telling = [
+            part for part in parts if part not in ("submission", "jax", "pytorch", "..", "/")
+        ]
+        return self.algorithm or (telling[-1] if telling else None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -145,6 +145,12 @@ def test_different_problems_are_not_mixed(root, score, change, word):
     assert score("--exclude_submissions=b").scores == {"a": 1}
 
 
+def test_two_optimizers_are_not_pooled_as_one_submission(root, score):
+    ours(root, "a", 100)
+    ours(root, "a", 100, study=1, meta={"algorithm": "shampoo"})
+    score().assert_refused("nadamw", "shampoo")
+
+
 def test_flags_cannot_contradict_the_logs(root, score):
     flags = {"tuning_ruleset": "external"}
     official(

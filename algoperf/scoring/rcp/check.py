@@ -128,7 +128,7 @@ def check(
     reference = _point_for(prune(points) if pruning else points, batch_size, protocol, runs)
     if reference is None:
         return Check("no reference point", mean)
-    least = reference.mean - reference.margin(runs) - protocol.allowance
+    least = max(0, reference.mean - reference.margin(runs) - protocol.allowance)
 
     # A pruned point is slower than the line that replaces it, yet the reference did need that long.
     measured = _point_for(points, batch_size, protocol, runs)

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import urllib.parse
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from algoperf.scoring.report import wording
 from algoperf.scoring.report.tables import exact_values
@@ -49,7 +49,7 @@ def card(run: Run, page_folder: Path) -> Card:
         "Nodes": f"{setup.nodes} ({setup.hardware})" if setup.hardware else UNKNOWN,
         "Batch size": f"{setup.batch_size:,}" if setup.batch_size else UNKNOWN,
         "Learning rate": UNKNOWN if rate is None else wording.setting(rate),
-        "Optimizer": f"{_optimizer(run)}, {place.framework}",
+        "Optimizer": f"{setup.optimizer or place.submission}, {place.framework}",
     }
     path = Path(os.path.relpath(place.folder, page_folder)).as_posix()
     return Card(
@@ -79,11 +79,3 @@ def _data(run: Run) -> str:
     origins = {"official": name, "generated": f"generated, like {name}", None: UNKNOWN}
     origin = origins.get(problem.data_origin, "the user's own")
     return f"{origin} ({problem.data_fingerprint})" if problem.data_fingerprint else origin
-
-
-def _optimizer(run: Run) -> str:
-    """The last part of the submission's path that says something, as in adam/jax/submission.py."""
-    setup = run.trial.setup
-    parts = PurePosixPath((setup.submission_path or "").removesuffix(".py")).parts
-    telling = [part for part in parts if part not in ("submission", "jax", "pytorch", "..", "/")]
-    return setup.algorithm or (telling[-1] if telling else run.trial.place.submission)

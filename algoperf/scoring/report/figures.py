@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, NullLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
 from algoperf.files import replacing
 from algoperf.scoring import profiles
@@ -28,8 +28,8 @@ def profile(board: Leaderboard, size: tuple[float, float] = (WIDTH, 2.9)) -> Fig
     pens, count = style.pens(board.submissions), len(board.submissions)
     for rank, (name, ratios) in enumerate(zip(board.submissions, board.ratios, strict=True)):
         taus = np.array([1, *np.sort(ratios[ratios <= profiles.MAX_RATIO]), profiles.MAX_RATIO])
-        # Lines at one level would hide each other, so each is moved by up to its own width.
-        nudge = ((count - 1) / 2 - rank) * min(0.006, 0.05 / count)
+        # Lines at one level would hide each other, so they are spread over 3% of the axis.
+        nudge = ((count - 1) / 2 - rank) * min(0.006, 0.03 / count)
         shares = (ratios <= taus[:, None]).mean(axis=1) + nudge
         axes.step(taus, shares, where="post", zorder=3 + count - rank, **pens[name].line)
     axes.set(xlim=(0.97, profiles.MAX_RATIO), ylim=(-0.04, 1.04), xticks=[1, 2, 3, 4])
@@ -100,10 +100,13 @@ def curves(workload: str, unit: str, lines: Sequence[tuple[Run, Pen]]) -> Figure
             axes.plot(x[run.hit], y[run.hit], "o", color=pen.colour, zorder=4, **dot)
     if target.value is not None:
         axes.axhline(target.value, color=INK, linewidth=0.7, linestyle=(0, (4, 2)), zorder=3)
-        label = f"target {target.value:g}"
+        # The label goes beyond the best hit, where no curve is.
+        ends = [run.trial.curve.values[run.hit] for run, _ in lines if run.hit is not None]
+        clear = max([target.value, *ends], key=lambda value: target.sign * value)
+        label = f"dashed: target {target.value:g}"
         side = "bottom" if target.sign > 0 else "top"
         axes.annotate(
-            label, (0.01, target.value), (0, 3.5 * target.sign), axes.get_yaxis_transform(),
+            label, (0.01, clear), (0, 3.5 * target.sign), axes.get_yaxis_transform(),
             "offset points", va=side, fontsize=7.5,
         )  # fmt: skip
     axes.set_xlim(left=0)
@@ -140,17 +143,22 @@ def hyperparameter(
     `longest` is how far any trial on each workload went. It brings the workloads to one scale.
     """
     figure, axes = style.panel("", name, "", left=0.72)
-    every = []
+    every, is_crowded = [], sum(map(len, runs.values())) > 40
     for pen, group in runs.items():
         x = np.array([run.trial.setup.hyperparameters[name] for run in group], dtype=float)
         y = np.array([_height(run, longest[run.trial.place.workload]) for run in group])
-        marks: dict[str, Any] = {"color": pen.colour, "markersize": 3.2, "alpha": 0.75}
+        marks: dict[str, Any] = {
+            "color": pen.colour,
+            "markersize": 3.2 if is_crowded else 5,
+            "alpha": 0.75,
+        }
         axes.plot(x[y <= 1], y[y <= 1], "o", markeredgewidth=0, **marks)
         axes.plot(x[y > 1], y[y > 1], "x", markeredgewidth=0.7, **marks)
         every += x.tolist()
     if min(every) > 0 and max(every) / min(every) >= 30:
         axes.set_xscale("log")
-        axes.locator_params(axis="x", numticks=5)
+        steps = (1, 3) if max(every) / min(every) < 300 else (1,)
+        axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6))
         axes.xaxis.set_minor_locator(NullLocator())
     else:
         axes.locator_params(axis="x", nbins=4)

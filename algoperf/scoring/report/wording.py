@@ -56,14 +56,20 @@ def result(run: Run) -> str:
 
 def headline(board: Leaderboard, resampled: Bootstrap) -> str:
     leader, *others = board.submissions
-    if not others and len(runs := board.runs[leader]) == 1:
+    runs = board.runs[leader]
+    if not others and len(runs) == 1:
         return f"{leader} on {runs[0].trial.place.workload}: {result(runs[0])}."
     if not board.scores:
         return "No workload has a target on its data, so there are curves but no scores."
     if not others:
         scored = board.rules.suite.scored
         reached = sum(math.isfinite(board.time(leader, workload)) for workload in scored)
-        return f"In the median study, {leader} reached {reached} of {len(scored)} targets."
+        hits = sum(run.hit is not None for run in runs)
+        overall = f", and on {reached} of {len(scored)} workloads in the median study"
+        return (
+            f"{leader} reached the target in {hits} of {len(runs)} trials"
+            f"{overall if len(scored) > 1 else ''}."
+        )
     if not board.scores[leader]:
         return "No submission earned any points. The misses show how close each came."
     lead = f"{leader} has the highest score, {board.scores[leader]:.4f}"
