@@ -14,7 +14,7 @@ REPEATS = 3
 
 
 def measure(logs: Path, output: Path, flags: list[str]) -> tuple[float, float, float]:
-    """Returns the wall seconds, the CPU seconds and the peak megabytes (on Linux) of one command."""
+    """Returns the wall seconds, CPU seconds and peak megabytes (on Linux) of one command."""
     where = [f"--submission_directory={logs}", f"--output_dir={output}"]
     command, start = [sys.executable, "-m", "algoperf", "score", *where, *flags], time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
