@@ -47,7 +47,8 @@ class Table:
         write_text(folder / f"{self.name}.tex", self.latex())
 
     def latex(self) -> str:
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        cells = [map(_latex_heading, self.header), *(map(_latex, row) for row in self.rows)]
+        header, *rows = (" & ".join(row) + r" \\" for row in cells)
         alignment = "".join("r" if is_numeric else "l" for is_numeric in self.is_numeric)
         top = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
         return "\n".join([*top, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
@@ -57,6 +58,12 @@ def _latex(cell: Cell | str) -> str:
     text, style = (cell.text, cell.style) if isinstance(cell, Cell) else (cell, "")
     text = printable(text).translate(LATEX)
     return rf"\textbf{{{text}}}" if style == "best" else text
+
+
+def _latex_heading(name: str) -> str:
+    """On one line each, the workloads' names would make a table wider than a page."""
+    lines = [_latex(line) for line in name.split("_", 1)]
+    return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\_\\".join(lines) + "}"
 
 
 def write_csv(path: Path, header: Sequence[Value], rows: Iterable[Sequence[Value]]) -> None:

@@ -5,6 +5,7 @@ Only `eval_measurements.csv` is needed. What the other files would have said is 
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,6 +18,7 @@ from algoperf.scoring.targets import Target, published_target
 from algoperf.workload.flavors import FLAVORS
 
 NEWEST_FORMAT = 1
+RESUMED = re.compile(r"meta_data_[1-9][0-9]*\.json")
 # A submission may choose these. Any other override changes the problem.
 FREE_SETTINGS = ("batch_size", "eval_batch_size")
 RECORDED_SECONDS = {
@@ -136,11 +138,14 @@ def read_trial(place: Place, target: Target | None = None) -> Trial | None:
         problem = dataclasses.replace(problem, target=target)
     else:
         _check_against_result(place.folder, curve, problem.target, result)
+    setup = _setup(result, metadata, flags, settings, document("hparams.json"))
+    for name in sorted(filter(RESUMED.fullmatch, files)):
+        setup = _resumed(setup, document(name))
     return Trial(
         place=place,
         is_ours=bool(version),
         problem=problem,
-        setup=_setup(result, metadata, flags, settings, document("hparams.json")),
+        setup=setup,
         curve=curve,
         status=result.get("status", str),
         stopped_by=result.get("stopped_by", str),
@@ -177,8 +182,6 @@ def _our_problem(
 def _setup(
     result: Document, metadata: Document, flags: Document, settings: Document, point: Document
 ) -> Setup:
-    gpu, cpu = metadata.get("gpu_model_name", str), metadata.get("cpu_model_name", str)
-    count = metadata.get("gpu_count" if gpu else "cpu_count", int)
     seed = metadata.get("trial_seed", int)
     return Setup(
         ruleset=result.get("tuning_ruleset", str) or flags.get("tuning_ruleset", str),
@@ -190,11 +193,26 @@ def _setup(
         version=metadata.get("algoperf_version", str),
         commit=metadata.get("git_commit_hash", str),
         code_modified=metadata.get("code_modified", bool),
-        hardware=f"{count} x {gpu or cpu}" if count else None,
-        has_gpus=bool(gpu),
+        hardware=_hardware(metadata),
+        has_gpus=bool(metadata.get("gpu_model_name", str)),
         # Runners that do not record it cannot use more than one.
         nodes=metadata.get("node_count", int) or (1 if metadata.content else None),
     )
+
+
+def _hardware(metadata: Document) -> str | None:
+    gpu, cpu = metadata.get("gpu_model_name", str), metadata.get("cpu_model_name", str)
+    count = metadata.get("gpu_count" if gpu else "cpu_count", int)
+    return f"{count} x {gpu or cpu}" if count else None
+
+
+def _resumed(setup: Setup, metadata: Document) -> Setup:
+    """A trial may go on with other code, or on another kind of machine."""
+    if (hardware := _hardware(metadata)) and setup.hardware and hardware not in setup.hardware:
+        setup = dataclasses.replace(setup, hardware=f"{setup.hardware}, then {hardware}")
+    if metadata.get("code_modified", bool) or metadata.get("git_commit_hash", str) != setup.commit:
+        setup = dataclasses.replace(setup, code_modified=True)
+    return setup
 
 
 def _seconds_spent(result: Document, curve: curves.Curve) -> dict[str, float]:

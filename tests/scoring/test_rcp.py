@@ -131,6 +131,12 @@ def test_only_true_references_are_recorded(root, rcp, tmp_path, change, word):
     assert not (tmp_path / "rcps.json").exists()
 
 
+def test_code_that_changed_before_a_resume_is_modified(root, rcp):
+    resumed = runs(root, "a", STEPS)[0]
+    (resumed / "meta_data_1.json").write_text('{"code_modified": false, "git_commit_hash": "def"}')
+    rcp("record", root).assert_refused(resumed, "modified code")
+
+
 def test_a_reference_needs_enough_runs_of_its_own(root, rcp):
     runs(root, "few", STEPS[:5])
     rcp("record", root / "few").assert_refused("6 runs")

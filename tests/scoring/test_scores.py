@@ -169,6 +169,13 @@ def test_seconds_do_not_cross_hardware_but_steps_do(root, score):
     score("--score_by=examples").assert_refused("batch size")
 
 
+def test_a_resume_on_other_hardware_counts(root, score):
+    official(root, "a", 100, meta_data_0=V100, meta_data_1=V100)
+    assert score().code == 0
+    official(root, "b", 50, meta_data_0=V100, meta_data_1=V100 | {"gpu_model_name": "H100"})
+    score().assert_refused("8 x V100, then 8 x H100")
+
+
 def test_our_seconds_are_not_compared_with_those_of_bare_official_logs(root, score):
     official(root, "published", 100)
     ours(root, "mine", 100, scale="full", data_origin="official")

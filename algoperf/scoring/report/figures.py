@@ -20,6 +20,7 @@ from algoperf.scoring.times import Run, progress
 
 SHORTFALLS = (1e-3, 1)  # The range that the band of misses shows, on a log scale.
 MISS_BAND = (1.12, 1.55)
+TOO_LARGE = 1e30  # The perplexity of a diverged run would overflow the axis.
 
 
 def profile(board: Leaderboard, size: tuple[float, float] = (WIDTH, 2.9)) -> Figure:
@@ -88,8 +89,8 @@ def curves(workload: str, unit: str, lines: Sequence[tuple[Run, Pen]]) -> Figure
     target = lines[0][0].target
     figure, axes = style.panel(workload, unit.capitalize(), f"Validation {target.metric}")
     for run, pen in reversed(lines):
-        shown = _until_the_hit(run)
-        x, y = progress(run.trial, unit)[shown], run.trial.curve.values[shown]
+        y = _values_to_draw(run)
+        x = progress(run.trial, unit)[: len(y)]
         axes.plot(x, y, linewidth=0.9, marker="." if len(x) == 1 else "", **pen.line)
         if run.hit is not None:
             dot: dict[str, Any] = {
@@ -101,9 +102,9 @@ def curves(workload: str, unit: str, lines: Sequence[tuple[Run, Pen]]) -> Figure
     if target.value is not None:
         axes.axhline(target.value, color=INK, linewidth=0.7, linestyle=(0, (4, 2)), zorder=3)
         # The label goes beyond the best hit, where no curve is.
-        ends = [run.trial.curve.values[run.hit] for run, _ in lines if run.hit is not None]
+        ends = [_values_to_draw(run)[-1] for run, _ in lines if run.hit is not None]
         clear = max([target.value, *ends], key=lambda value: target.sign * value)
-        label = f"dashed: target {target.value:g}"
+        label = f"target {target.value:g}"
         side = "bottom" if target.sign > 0 else "top"
         axes.annotate(
             label, (0.01, clear), (0, 3.5 * target.sign), axes.get_yaxis_transform(),
@@ -115,15 +116,16 @@ def curves(workload: str, unit: str, lines: Sequence[tuple[Run, Pen]]) -> Figure
     return figure
 
 
-def _until_the_hit(run: Run) -> slice:
-    """Official runs go on, to the test target."""
-    return slice(None if run.hit is None else run.hit + 1)
+def _values_to_draw(run: Run) -> np.ndarray:
+    """Up to the hit. Official runs go on, to the test target."""
+    values = run.trial.curve.values[: None if run.hit is None else run.hit + 1]
+    return np.where(abs(values) < TOO_LARGE, values, np.nan)
 
 
 def _zoom_to_the_finish(axes: Axes, runs: Sequence[Run]) -> None:
     """Untrained models and diverged runs would squeeze all that matters into one line of pixels."""
     target = runs[0].target
-    scores = [target.sign * run.trial.curve.values[_until_the_hit(run)] for run in runs]
+    scores = [target.sign * _values_to_draw(run) for run in runs]
     scores = [finite for each in scores if len(finite := each[np.isfinite(each)])]
     if not scores or max(map(len, scores)) < 5:
         return
@@ -146,6 +148,7 @@ def hyperparameter(
     every, is_crowded = [], sum(map(len, runs.values())) > 40
     for pen, group in runs.items():
         x = np.array([run.trial.setup.hyperparameters[name] for run in group], dtype=float)
+        x = x.clip(-TOO_LARGE, TOO_LARGE)
         y = np.array([_height(run, longest[run.trial.place.workload]) for run in group])
         marks: dict[str, Any] = {
             "color": pen.colour,
