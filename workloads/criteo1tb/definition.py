@@ -27,7 +27,7 @@ CRITEO = Definition(
     ),
     mini=Scale(
         model=Config(
-            table_rows=16_384, embedding_width=16, bottom=(64,), top=(128, 64), piece_rows=256
+            table_rows=8192, embedding_width=16, bottom=(64,), top=(128, 64), piece_rows=256
         ),
         baseline_batch_size=256,
         eval_batch_size=2048,

@@ -31,7 +31,7 @@ OGBG = Definition(
         eval_batch_size=128,
         eval_train_examples=256,
     ),
-    mini_rows=38_400,
+    mini_rows=51_200,
 )
 
 DEFINITIONS = (

@@ -14,9 +14,9 @@ from workloads.datasets.criteo.hashing import BUCKETS
 
 VERSION = 1
 EXAMPLES = {"train": 260_000, "validation": 14_014, "test": 15_986}
-TRAIN_DAYS, USER_KINDS, MOST_IDS, TASTES = 2, 12, 1500, 2
-MEAN_LOG_ODDS = -2.5
-PAIRS = [(0, 9), (1, 2), (3, 10), (4, 19), (6, 13), (8, 24), (11, 20), (14, 23)]
+TRAIN_DAYS, USER_KINDS, MOST_IDS, TASTES = 2, 12, 600, 2
+MEAN_LOG_ODDS = -3.0
+PAIRS = [(0, 5), (8, 12), (9, 16), (18, 25), (15, 24)]
 
 
 def _ids(rng: np.random.Generator, kinds: np.ndarray, count: int) -> np.ndarray:
@@ -41,12 +41,12 @@ def generate(folder: Path, scale: str) -> None:
     for column in range(TOKENS):
         count = min(BUCKETS[column], MOST_IDS)
         ids, is_missing = _ids(rng, kinds, count), rng.random(rows) < (column % 4 == 3) * 0.2
-        odds += rng.normal(0, 0.3, count)[ids] * ~is_missing
+        odds += rng.normal(0, rng.uniform(0.1, 0.7), count)[ids] * ~is_missing
         tastes.append(rng.normal(size=(count, TASTES))[ids] * ~is_missing[:, None])
         tokens = pa.array([f"{token:08x}" for token in rng.integers(2**32, size=count)])
         columns.append(tokens.take(pa.array(ids, mask=is_missing)))
     for first, second in PAIRS:
-        odds += 0.45 * (tastes[first] * tastes[second]).sum(1)
+        odds += 0.6 * (tastes[first] * tastes[second]).sum(1)
 
     clicks = pa.array((rng.logistic(size=rows) < odds - odds.mean() + MEAN_LOG_ODDS).astype(int))
     table = pa.table([clicks, *columns], names=[*map(str, range(1 + COUNTS + TOKENS))])
