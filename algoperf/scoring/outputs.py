@@ -93,13 +93,15 @@ def _summary(runs: Sequence[Run], hints: dict[str, int | None]) -> Iterator[Sequ
 
 
 def _step_times(runs: Sequence[Run]) -> dict[str, float]:
-    """By workload: the median seconds a step, over all trials and gaps between evaluations."""
-    intervals = collections.defaultdict(list)
+    """By workload: the median seconds a step, over all trials and all spans up to an evaluation."""
+    curves = collections.defaultdict(list)
     for run in runs:
-        curve = run.trial.curve
-        seconds, steps = curve.seconds[1:] - curve.seconds[:-1], curve.steps[1:] - curve.steps[:-1]
-        intervals[run.trial.place.workload].append(seconds[steps > 0] / steps[steps > 0])
-    joined = {workload: np.concatenate(parts) for workload, parts in intervals.items()}
-    return {
-        name: float(np.median(each)) if len(each) else math.nan for name, each in joined.items()
-    }
+        curves[run.trial.place.workload].append(run.trial.curve)
+    medians = {}
+    for workload, group in curves.items():
+        # Each trial starts at 0. The span from the last one's end back to 0 has no positive steps.
+        seconds = np.diff(np.concatenate([part for c in group for part in ([0], c.seconds)]))
+        steps = np.diff(np.concatenate([part for c in group for part in ([0], c.steps)]))
+        per_step = seconds[steps > 0] / steps[steps > 0]
+        medians[workload] = float(np.median(per_step)) if len(per_step) else math.nan
+    return medians

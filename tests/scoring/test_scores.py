@@ -124,7 +124,7 @@ def test_the_summary_skips_nan(root, score):
         "30.0",
     )
     assert (row["val target reached"], row["time to target on val (s)"]) == ("False", "inf")
-    assert (row["step_time (s)"], row["step_hint"]) == ("1.0", "120000")
+    assert (row["step_time (s)"], row["step_hint"]) == ("2.0", "120000")
 
 
 @pytest.mark.parametrize(
