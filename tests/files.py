@@ -48,9 +48,9 @@ def tfds_files(relative, splits):
         example = example_type()
         for key, value in features.items():
             feature = example.features.feature[key]
-            (feature.bytes_list if isinstance(value, bytes) else feature.int64_list).value.append(
-                value
-            )
+            values = [value] if isinstance(value, bytes) else np.atleast_1d(value)
+            kind = {"S": "bytes", "f": "float"}.get(np.asarray(values).dtype.kind, "int64")
+            getattr(feature, f"{kind}_list").value.extend(values)
         data = example.SerializeToString()
         return struct.pack(f"<Q4x{len(data)}s4x", len(data), data)
 

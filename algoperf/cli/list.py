@@ -12,9 +12,12 @@ def main(arguments: Sequence[str]) -> int:
     from algoperf.workload.flavors import FLAVORS
     from algoperf.workload.registry import all_definitions
 
-    print(f"{'Workloads (-w)':<34}{'metric':<10}{'mini target':<13}full target")
+    print(f"{'Workloads (-w)':<47}{'metric':<24}{'mini target':<13}full target")
     for each in all_definitions():
-        print(f"  {each.name:<32}{each.metric:<10}{each.mini.target:<13g}{each.full.target:g}")
+        mini, full = (
+            "none" if x is None else f"{x:g}" for x in (each.mini.target, each.full.target)
+        )
+        print(f"  {each.name:<45}{each.metric:<24}{mini:<13}{full}")
     print("\nAlgorithms (-s)")
     for name, algorithm in shipped_algorithms().items():
         print(f"  {name:<16}{algorithm.summary()}")

@@ -37,10 +37,8 @@ class Dataset:
 
     name: str
     official_examples: dict[str, int]
-    downloads: tuple[Download, ...]
     # Writes the raw files of a folder to a store. Returns whether they are the official data.
     prepare: Callable[[Path, StoreWriter, Any], bool]
-    made_by_official_setup: Callable[[Path], bool]
     # Writes the built-in data of a scale as raw files. Raise the version when they change.
     generate: Callable[[Path, str], None]
     generator_version: int
@@ -49,6 +47,8 @@ class Dataset:
     train_rows: Callable[[Store, Any, int, int], TrainRows]
     # From a store, the model settings, a split, and how many examples to take at most.
     eval_rows: Callable[[Store, Any, str, int | None], EvalRows]
+    downloads: tuple[Download, ...] = ()
+    made_by_official_setup: Callable[[Path], bool] = dataclasses.field(default=lambda folder: False)
     # Finishes a batch on the device, so that it can travel there compactly. It takes the model
     # settings, the batch, and the array functions of `Backend.for_batches`.
     expand: Callable[[Any, spec.Batch, Any], spec.Batch] | None = None

@@ -71,7 +71,9 @@ def log_mel(xp: Any, c: Constants, audio: Tensor, paddings: Tensor) -> tuple[Ten
     frames = xp.concatenate([halves[:, k : k + 2 * count : 2] for k in range(WINDOW // half)], 2)
     spectrum = xp.fft.rfft(frames * c.window, FFT_SIZE)
     energy = (spectrum.real**2 + spectrum.imag**2) @ c.filters
-    return (xp.log(xp.clip(energy, ENERGY_FLOOR)) - c.mean) / c.std, paddings[:, ::HOP][:, :count]
+    return (xp.log(xp.clip(energy, ENERGY_FLOOR, None)) - c.mean) / c.std, paddings[:, ::HOP][
+        :, :count
+    ]
 
 
 def spec_augment(

@@ -6,7 +6,6 @@ from workloads.datasets.criteo import generate, prepare, rows
 DATASET = Dataset(
     name="criteo1tb",
     official_examples=prepare.OFFICIAL_EXAMPLES,
-    downloads=(),
     registration=prepare.REGISTRATION,
     prepare=prepare.prepare,
     made_by_official_setup=lambda folder: (folder / "day_0_00").is_file(),

@@ -6,7 +6,6 @@ from workloads.datasets.fastmri import generate, prepare, rows
 DATASET = Dataset(
     name="fastmri",
     official_examples=prepare.OFFICIAL_EXAMPLES,
-    downloads=(),
     registration=prepare.REGISTRATION,
     prepare=prepare.prepare,
     made_by_official_setup=lambda folder: (folder / "knee_singlecoil_train").is_dir(),

@@ -1,0 +1,1 @@
+"""Tells which of three spirals a point lies on."""

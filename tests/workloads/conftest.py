@@ -1,0 +1,1 @@
+from tests.preparing import prepare  # noqa: F401
