@@ -21,6 +21,7 @@ T = TypeVar("T")
 File = Path | zipfile.Path
 BLOCK_BYTES = 1 << 22
 SEPARATORS = b"\t,;"
+SPACES_AROUND_CELLS = re.compile(rb"(?<![^\t,;\n]) +|(?<! ) +(?![^\t,;\r\n])")
 
 
 def read_table(
@@ -40,6 +41,7 @@ def read_table(
     parsing = csv.ParseOptions(delimiter=_separator(_first_line(path)).decode())
 
     def parse(text: bytes) -> T:
+        text = SPACES_AROUND_CELLS.sub(b"", text) if b" " in text else text
         return convert(csv.read_csv(pa.py_buffer(text), reading, parsing, conversion))
 
     with _open(path) as file:

@@ -66,6 +66,7 @@ OFFICIAL_PIECES = {
         {"logs.zip": zipped({f"all/{k}": v for k, v in each_day(gzip.compress, ".gz").items()})},
         OFFICIAL_PIECES | {"day_0.csv": b"left behind by the official setup"},
         each_day(lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n\r\n")),
+        each_day(lambda text: text.replace(b"\t", b" \t ").replace(b"\n", b"\n \n")),
         each_day(lambda text: text.replace(b"\t", b",")[:-1], ".csv"),
     ],
 )
@@ -86,7 +87,8 @@ def with_cell(column, text):
         (with_cell(0, b"2"), ["day_0, line 19", "0 or 1"]),
         (with_cell(0, b""), ["day_0, line 19", "0 or 1"]),
         (with_cell(3, b"many"), ["day_0, line 19", "column 4", "many"]),
-        (with_cell(3, b"inf"), ["day_0, line 19", "finite"]),
+        (with_cell(3, b"inf"), ["day_0, line 19", "whole number"]),
+        (with_cell(3, b"1.382"), ["day_0, line 19", "whole number"]),
         (with_cell(20, b"abc"), ["day_0, line 19", "column 21"]),
         (with_cell(20, b"\t"), ["day_0, line 19", "40 columns"]),
         (CLICKS | {"day_3.gz": gzip.compress(CLICKS["day_0"])[:-30]}, ["day_3.gz", "truncated"]),

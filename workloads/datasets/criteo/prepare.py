@@ -105,8 +105,8 @@ def _convert(table: "pa.Table") -> tuple[np.ndarray, np.ndarray]:
     inputs = np.empty((COUNTS + TOKENS, len(table)), np.float32)
     for index, counts in enumerate(features[:COUNTS]):
         inputs[index] = counts.fill_null(0).to_numpy()
-    if not np.isfinite(inputs[:COUNTS]).all():
-        raise ValueError("an integer feature is not a finite number")
+    if not (np.isfinite(inputs[:COUNTS]) & (inputs[:COUNTS] == np.floor(inputs[:COUNTS]))).all():
+        raise ValueError(f"each of the {COUNTS} integer features must be a whole number, or empty")
     inputs[:COUNTS] = np.log(1 + np.maximum(inputs[:COUNTS], 0))
     for index, tokens in enumerate(features[COUNTS:]):
         text = tokens.fill_null(MISSING_TOKEN).buffers()[1]
