@@ -1,6 +1,5 @@
-"""Each optimizer, in both frameworks, against its formula."""
+"""Shampoo's blocks and published points, beyond the contract that all algorithms share."""
 
-import dataclasses
 import importlib
 import json
 import math
@@ -10,20 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from algoperf.baseline import StepOptions, WarmupCosine
-from algoperf.spec import ParameterType
-from reference_algorithms.paper_baselines.nadamw import hyperparameters as nadamw
+from algoperf.baseline.roles import Parameter, Role
 from reference_algorithms.paper_baselines.shampoo import hyperparameters as shampoo
 from reference_algorithms.paper_baselines.shampoo.blocks import Layout
 from tests.algorithms import formulas
-from tests.support import ROOT, tiny_workload, to_numpy
+from tests.support import ROOT, to_numpy
 
 FOLDER = ROOT / "reference_algorithms/paper_baselines"
 PUBLISHED = json.loads((FOLDER / "shampoo/competition_search_space.json").read_text())
 # With blocks of at most 6: a scalar, merged axes, remainders on one and two axes, and rank 3.
 SHAPES = [(), (5,), (6, 4), (6, 4), (1, 2, 3, 5), (14,), (13, 8), (3, 4, 7), (9, 4)]
-TYPES = [ParameterType.WEIGHT] * 8 + [ParameterType.EMBEDDING]
+ROLES = [Role.HIDDEN] * 8 + [Role.EMBEDDING]
 STEPS, HINT = 55, 100
+
+
+def described(shapes, roles):
+    return [Parameter("", *pair, False, ()) for pair in zip(shapes, roles, strict=True)]
 
 
 def problem():
@@ -35,17 +36,15 @@ def problem():
     return [np.asarray(p) for p in params], [g.astype(np.float32) for g in grads]
 
 
-def optimize(framework, name, h, params, grads):
+def optimize(framework, h, params, grads):
     module = importlib.import_module(
-        f"reference_algorithms.paper_baselines.{name}.{framework}.submission"
+        f"reference_algorithms.paper_baselines.shampoo.{framework}.submission"
     )
     if framework == "jax":
         import jax
         import optax
 
-        optimizer = (
-            module.nadamw(h, HINT) if name == "nadamw" else module.shampoo(params, TYPES, h, HINT)
-        )
+        optimizer = module.shampoo(described(SHAPES, ROLES), h, HINT)
         state, update = optimizer.init(params), jax.jit(optimizer.update)
         for step in range(STEPS):
             updates, state = update([g[step] for g in grads], state, params)
@@ -56,9 +55,7 @@ def optimize(framework, name, h, params, grads):
     from algoperf.torch_backend.devices import device
 
     params = [torch.tensor(p, device=device()) for p in params]
-    optimizer = (
-        module.NAdamW(params, h) if name == "nadamw" else module.Shampoo(params, TYPES, h, HINT)
-    )
+    optimizer = module.Shampoo(dict(zip(params, described(SHAPES, ROLES), strict=True)), h, HINT)
     for step in range(STEPS):
         for tensor, g in zip(params, grads, strict=True):
             tensor.grad = torch.tensor(g[step], device=device())
@@ -72,27 +69,26 @@ def distance(found, wanted, start):
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted - start)
 
 
-def test_nadamw_follows_its_formula(framework):
-    (params, grads), h = problem(), nadamw.Hyperparameters(weight_decay=5.0)
-    for start, g, found in zip(
-        params, grads, optimize(framework, "nadamw", h, params, grads), strict=True
-    ):
-        wanted = formulas.nadamw(start.astype(float), g.astype(float), dataclasses.asdict(h), HINT)
-        assert distance(found, wanted, start) < 1e-4
-
-
-@pytest.mark.parametrize("point", range(5))
-def test_shampoo_follows_its_formula_past_four_roots(framework, point):
+@pytest.mark.parametrize(
+    "point", [*(pytest.param(i, marks=pytest.mark.slow) for i in (0, 1, 4)), 2, 3]
+)
+def test_shampoo_follows_its_formula_past_four_roots(framework, point, monkeypatch):
+    if point in (2, 4):  # The paths for large blocks, at this test's small sizes.
+        module = f"{shampoo.__package__}.{framework}.submission"
+        monkeypatch.setattr(f"{module}.BAND_ROWS", 2)
+        monkeypatch.setattr(
+            f"{module}.{'LARGE_BLOCK' if framework == 'jax' else 'PIECE_ELEMENTS'}", 30
+        )
     params, grads = problem()
     small = {"max_preconditioner_dim": 6, "precondition_frequency": 12}
     values = PUBLISHED[point] | small | {"precondition_embeddings": False}
-    results = optimize(framework, "shampoo", shampoo.Hyperparameters(**values), params, grads)
-    for start, g, kind, found in zip(params, grads, TYPES, results, strict=True):
+    results = optimize(framework, shampoo.Hyperparameters(**values), params, grads)
+    for start, g, kind, found in zip(params, grads, ROLES, results, strict=True):
         arguments = start.astype(float), g.astype(float), values, HINT
         only_grafted = formulas.shampoo(*arguments, graft_only=True)
-        wanted = only_grafted if kind == ParameterType.EMBEDDING else formulas.shampoo(*arguments)
+        wanted = only_grafted if kind == Role.EMBEDDING else formulas.shampoo(*arguments)
         assert distance(found, wanted, start) < 2e-4
-        if start.size > 1 and kind != ParameterType.EMBEDDING:
+        if start.size > 1 and kind != Role.EMBEDDING:
             assert distance(found, only_grafted, start) > 0.02
 
 
@@ -103,8 +99,8 @@ def test_a_failed_decomposition_is_done_again_in_float64(framework, monkeypatch)
     library = module.jnp if framework == "jax" else module.torch
     real = library.linalg.eigh
 
-    def eigh(matrix):
-        values, vectors = real(matrix)
+    def eigh(matrix, **options):
+        values, vectors = real(matrix, **options)
         return values * (1 if matrix.dtype == library.float64 else math.nan), vectors
 
     monkeypatch.setattr(library.linalg, "eigh", eigh)
@@ -121,7 +117,7 @@ def test_a_failed_decomposition_is_done_again_in_float64(framework, monkeypatch)
 )
 def test_blocks_cover_each_element_once(shapes, limit):
     h = shampoo.Hyperparameters(max_preconditioner_dim=limit, precondition_frequency=1).fitted(1)
-    layout = Layout(shapes, [ParameterType.WEIGHT] * len(shapes), h, np.concatenate, np.transpose)
+    layout = Layout(described(shapes, [Role.HIDDEN] * len(shapes)), h, np.concatenate, np.transpose)
     tensors = [i * 10**4 + np.arange(math.prod(s)).reshape(s) for i, s in enumerate(shapes)]
     stacks = layout.stack(tensors)
     assert all(max(stack.shape[1:]) <= limit for stack in stacks)
@@ -145,45 +141,7 @@ def test_the_default_adapts_to_short_runs_and_published_points_do_not():
 
 
 @pytest.mark.parametrize("space", ["tuning_search_space.json", "competition_search_space.json"])
-def test_shampoo_runs_with_both_published_search_spaces(run, stage, framework, space):
-    path = FOLDER / "shampoo" / framework / "submission.py"
-    outcome = run(path, "-t", FOLDER / "shampoo" / space, "-m", 2, framework=framework)
+def test_shampoo_runs_with_both_published_search_spaces(run, stage, space):
+    path = FOLDER / "shampoo/pytorch/submission.py"
+    outcome = run(path, "-t", FOLDER / "shampoo" / space, "-m", 2)
     assert outcome.result["status"] == "completed"
-
-
-@given(st.integers(0, 400), st.integers(1, 200), st.floats(0, 1))
-def test_the_schedule_follows_its_formula_and_stays_at_zero(step, hint, warmup_factor):
-    found = WarmupCosine(2.0, hint, warmup_factor)(step)
-    assert found == pytest.approx(formulas.rate(step, 2.0, hint, warmup_factor), abs=1e-12)
-
-
-@pytest.mark.parametrize("clip", [None, 1e-3])
-def test_the_shared_step_descends_the_clipped_mean_loss(framework, data_dir, clip):
-    workload, logged = tiny_workload(framework), []
-    key, options = workload.backend.key(0), StepOptions(dropout_rate=0.0, grad_clip=clip)
-    params, _ = workload.init_model_fn(key)
-    batch = next(workload._build_input_queue(key, "train", data_dir, 8))
-    workload.metrics_logger = type(
-        "Logger", (), {"append_scalar_metrics": lambda _, m, s: logged.append(m)}
-    )()
-    if framework == "jax":
-        import jax
-        import optax
-
-        from algoperf.jax_backend import step
-
-        state, tensors = step.init(workload, params, optax.sgd(1.0), options), jax.tree.leaves
-    else:
-        import torch
-
-        from algoperf.torch_backend import step
-
-        state = step.init(torch.optim.SGD(params.parameters()), lambda _: 1.0, options)
-        tensors = torch.nn.Module.parameters
-    before = np.concatenate([to_numpy(tensor).ravel() for tensor in tensors(params)])
-    _, params, _ = step.update_params(workload, params, None, batch, state, 0, key)
-    after = np.concatenate([to_numpy(tensor).ravel() for tensor in tensors(params)])
-    assert 4 < float(logged[0]["loss"]) < 8
-    assert np.linalg.norm(after - before) == pytest.approx(
-        clip or float(logged[0]["grad_norm"]), rel=5e-3
-    )

@@ -71,7 +71,7 @@ class Toy(spec.Workload):
 
     def init_model_fn(self, rng):
         params = self._jax_params() if self.framework == "jax" else self._module()
-        self.param_shapes, self.model_params_types = self.backend.describe_params(params)
+        self.param_shapes, self.model_params_types = SHAPES, {}
         return params, None
 
     def _jax_params(self):

@@ -10,10 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from algoperf.spec import ParameterType
+from algoperf.baseline.roles import Parameter, Shape
 from reference_algorithms.paper_baselines.shampoo.hyperparameters import Hyperparameters
-
-Shape = tuple[int, ...]
 
 
 def merge_axes(shape: Shape, limit: int) -> Shape:
@@ -65,20 +63,19 @@ class Layout:
 
     def __init__(
         self,
-        shapes: Sequence[Shape],
-        types: Sequence[ParameterType],
+        parameters: Sequence[Parameter],
         h: Hyperparameters,
         concatenate: Callable[..., Any],
         permute: Callable[..., Any],
     ) -> None:
         assert h.max_merged_dim is not None, "call `fitted` first"
         self._concatenate, self._permute = concatenate, permute
-        self._shapes = shapes
-        self._merged = [merge_axes(shape, h.max_merged_dim) for shape in shapes]
+        self._shapes = [parameter.shape for parameter in parameters]
+        self._merged = [merge_axes(shape, h.max_merged_dim) for shape in self._shapes]
         self._regions: list[list[Region]] = []
         self.blocks: dict[Kind, int] = {}  # The height of each stack.
-        for shape, merged, parameter_type in zip(shapes, self._merged, types, strict=True):
-            preconditioned = h.preconditions(shape, parameter_type)
+        for parameter, merged in zip(parameters, self._merged, strict=True):
+            preconditioned = h.preconditions(parameter)
             limit = h.max_preconditioner_dim if preconditioned else max(merged)
             grids = itertools.product(*(_runs(length, limit) for length in merged))
             self._regions.append([self._add(runs, preconditioned) for runs in grids])

@@ -15,8 +15,8 @@ import dataclasses
 from typing import Any, Self
 
 from algoperf.baseline import StepOptions, WarmupCosine
+from algoperf.baseline.roles import Parameter, Role
 from algoperf.errors import InputError
-from algoperf.spec import ParameterType
 
 PUBLISHED_FREQUENCY = 100
 LEAST_ROOTS = 30  # Within the step hint.
@@ -98,10 +98,11 @@ class Hyperparameters(StepOptions):
         steps = int(self.step_hint_factor * step_hint)
         return WarmupCosine(self.learning_rate, steps, self.warmup_factor)
 
-    def preconditions(self, shape: tuple[int, ...], kind: ParameterType) -> bool:
-        if kind == ParameterType.EMBEDDING and not self.precondition_embeddings:
+    def preconditions(self, parameter: Parameter) -> bool:
+        is_table = parameter.role == Role.EMBEDDING and len(parameter.shape) == 2
+        if is_table and not self.precondition_embeddings:
             return False
-        return max(shape, default=1) < GRAFT_ONLY_LENGTH
+        return max(parameter.shape, default=1) < GRAFT_ONLY_LENGTH
 
     def uses_adam_graft(self, preconditioned: bool) -> bool:
         return self.grafting_type == "ADAM" or not preconditioned

@@ -1,13 +1,18 @@
 """Distributed Shampoo in PyTorch. The formulas are in `../hyperparameters.py`."""
 
 import math
-from collections.abc import Sequence
+import operator
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from algoperf import baseline, spec
-from algoperf.torch_backend import step
+from algoperf.baseline.roles import Parameter
+from algoperf.torch_backend import roles, step
+from algoperf.torch_backend.sharing import Shares
+from reference_algorithms.common.pytorch.base import ListOptimizer, Tensors
+from reference_algorithms.common.pytorch.linalg import eigh
 from reference_algorithms.paper_baselines.shampoo.blocks import Kind, Layout
 from reference_algorithms.paper_baselines.shampoo.hyperparameters import Hyperparameters
 
@@ -16,25 +21,31 @@ data_selection = baseline.data_selection
 update_params = step.update_params
 
 
-def _root(gram: torch.Tensor, epsilon: float, exponent: float) -> torch.Tensor:
-    def power(matrix: torch.Tensor) -> torch.Tensor:
-        values, vectors = torch.linalg.eigh(matrix)
-        values = values - values.amin(-1, keepdim=True).clamp(max=0) + epsilon
-        root: torch.Tensor = (vectors * values[:, None, :] ** exponent) @ vectors.mT
-        return root
+# On a CPU, a stack is worked through in pieces that stay in the cache, and a Gram matrix in bands
+# that leave out most of its upper triangle.
+PIECE_ELEMENTS = 1 << 17
+BAND_ROWS = 96
 
-    if not gram.isfinite().all():
-        return torch.full_like(gram, math.nan)  # The run has diverged; let the harness say so.
-    try:
-        root = power(gram)
-        if root.isfinite().all():
-            return root
-    except torch.linalg.LinAlgError:
-        pass
-    return power(gram.double()).to(gram.dtype)
+
+def _root(gram: torch.Tensor, epsilon: float, exponent: float) -> torch.Tensor:
+    values, vectors = eigh(gram)
+    values = values - values.amin(-1, keepdim=True).clamp(max=0) + epsilon
+    return (vectors * values[:, None, :] ** exponent) @ vectors.mT
+
+
+def _update_gram(gram: torch.Tensor, rows: torch.Tensor, beta2: float) -> None:
+    """Only the lower triangle is kept right, since `eigh` reads no more."""
+    length = gram.shape[1]
+    band = BAND_ROWS if gram.is_cpu and length >= 2 * BAND_ROWS else length
+    for start in range(0, length, band):
+        end = start + band
+        part = gram[:, start:end, :end]
+        part.baddbmm_(rows[:, start:end], rows[:, :end].mT, beta=beta2, alpha=1 - beta2)
 
 
 def _precondition(x: torch.Tensor, roots: list[torch.Tensor]) -> torch.Tensor:
+    if len(roots) == 2:
+        return roots[0] @ x @ roots[1]
     # Each product takes the first axis and puts it last, so the order is restored in the end.
     shape = x.shape
     for root in roots:
@@ -60,64 +71,78 @@ def _init_stack(kind: Kind, blocks: int, h: Hyperparameters, like: torch.Tensor)
     }
 
 
-def _update_stack(g: torch.Tensor, state: dict[str, Any], t: int, h: Hyperparameters) -> Any:
+def _update_stack(g: torch.Tensor, state: dict[str, Any], t: int, h: Hyperparameters) -> None:
+    """Replaces the gradients by the directions."""
+    size = max(1, PIECE_ELEMENTS // math.prod(g.shape[1:]))
+    if not g.is_cpu or len(g) <= size:
+        return _update_blocks(g, state, t, h)
+    for start in range(0, len(g), size):
+        piece = operator.itemgetter(slice(start, start + size))
+        _update_blocks(piece(g), pytree.tree_map_only(torch.Tensor, piece, state), t, h)
+
+
+def _update_blocks(g: torch.Tensor, state: dict[str, Any], t: int, h: Hyperparameters) -> None:
     beta1, beta2 = 1 - h.one_minus_beta1, 1 - h.one_minus_beta2
     m, v, grams = state["m"].lerp_(g, 1 - beta1), state["v"], state["grams"]
-    filtered = graft = (m.lerp(g, 1 - beta1) if h.use_nadam else m) / (1 - beta1**t)
+    for axis, gram in enumerate(grams, 1):
+        rows = g.movedim(axis, 1)
+        _update_gram(gram, rows.flatten(2) if g.ndim > 2 else rows[..., None], beta2)
     if v is not None:
         v.mul_(beta2).addcmul_(g, g, value=1 - beta2)
-        graft = filtered / v.div(1 - beta2**t).sqrt_().add_(h.grafting_epsilon)
-    for axis, gram in enumerate(grams, 1):
-        rows = g.movedim(axis, 1).reshape(len(g), g.shape[axis], -1)
-        gram.baddbmm_(rows, rows.mT, beta=beta2, alpha=1 - beta2)
+    filtered = graft = g.lerp_(m, beta1 if h.use_nadam else 1).div_(1 - beta1**t)
+    if v is not None:
+        d = v.div(1 - beta2**t).sqrt_().add_(h.grafting_epsilon)
+        graft = torch.div(filtered, d, out=d)
     if not grams or not h.is_preconditioning(t):
-        return graft
+        g.copy_(graft)
+        return
 
     if h.roots_are_due(t):
-        exponent = h.exponent(len(grams))
-        state["roots"] = [_root(gram / (1 - beta2**t), h.epsilon, exponent) for gram in grams]
+        for gram, root in zip(grams, state["roots"], strict=True):
+            root.copy_(_root(gram / (1 - beta2**t), h.epsilon, h.exponent(len(grams))))
     p = _precondition(filtered, state["roots"])
-    return p.mul_(_norms(graft) / (_norms(p) + 1e-16))
+    torch.mul(p, _norms(graft) / (_norms(p) + 1e-16), out=g)
 
 
-class Shampoo(torch.optim.Optimizer):
+class Shampoo(ListOptimizer):
+    """Each rank keeps and works on its share of the preconditioned blocks."""
+
     def __init__(
-        self,
-        params: Sequence[torch.Tensor],
-        types: Sequence[spec.ParameterType],
-        h: Hyperparameters,
-        step_hint: int,
+        self, parameters: dict[torch.Tensor, Parameter], h: Hyperparameters, step_hint: int
     ) -> None:
-        super().__init__(params, {"lr": h.learning_rate, "t": 0})
+        params = list(parameters)
+        super().__init__(params, h.learning_rate)
         self.h = h = h.fitted(step_hint)
-        self.layout = Layout([tuple(p.shape) for p in params], types, h, torch.cat, torch.permute)
+        self.layout = Layout(list(parameters.values()), h, torch.cat, torch.permute)
+        blocks = self.layout.blocks
+        self.shared = [kind for kind in blocks if kind.preconditioned]
+        self.shares = Shares([(blocks[kind], *kind.shape) for kind in self.shared])
+        self.shares.guard(self)
+        own = blocks | dict(zip(self.shared, self.shares.own_blocks, strict=True))
         # A stack holds blocks of many tensors, so all state is filed under the first of them.
         self.state[params[0]] = {
-            "stacks": [_init_stack(*each, h, params[0]) for each in self.layout.blocks.items()],
+            "stacks": [_init_stack(*each, h, params[0]) for each in own.items()],
             "momentum": [torch.zeros_like(tensor) for tensor in params if h.use_momentum],
         }
 
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        h, (group,) = self.h, self.param_groups
-        group["t"] += 1
-        params, state = group["params"], self.state[group["params"][0]]
-        pairs = zip(self.layout.stack([p.grad for p in params]), state["stacks"], strict=True)
-        updates = self.layout.unstack([_update_stack(g, s, group["t"], h) for g, s in pairs])
+    def update(self, params: Tensors, grads: Tensors, rate: float, t: int) -> None:
+        h, state = self.h, self.state[params[0]]
+        stacks = dict(zip(self.layout.blocks, self.layout.stack(grads), strict=True))
+        own = self.shares.own([stacks[kind] for kind in self.shared])
+        stacks.update(zip(self.shared, own, strict=True))
+        for g, stack in zip(stacks.values(), state["stacks"], strict=True):
+            if len(g):
+                _update_stack(g, stack, t, h)
+        stacks.update(zip(self.shared, self.shares.gather(own), strict=True))
+        updates = self.layout.unstack(list(stacks.values()))
         torch._foreach_add_(updates, params, alpha=h.weight_decay)
         if h.use_momentum:
             torch._foreach_lerp_(state["momentum"], updates, h.one_minus_momentum)
             torch._foreach_lerp_(updates, state["momentum"], 1 - h.one_minus_momentum)
-        torch._foreach_add_(params, updates, alpha=-group["lr"])
+        torch._foreach_add_(params, updates, alpha=-rate)
 
 
-def init_optimizer_state(
-    workload: spec.Workload,
-    model_params: torch.nn.Module,
-    model_state: spec.ModelAuxiliaryState,
-    hyperparameters: spec.Hyperparameters,
-    rng: spec.RandomState,
-) -> spec.OptimizerState:
-    h, types = Hyperparameters.of(hyperparameters), list(workload.model_params_types.values())
-    optimizer = Shampoo(list(model_params.parameters()), types, h, workload.step_hint)
+@Hyperparameters.initializer
+def init_optimizer_state(workload: spec.Workload, model: Any, h: Hyperparameters) -> Any:
+    optimizer = Shampoo(roles.describe(workload, model), h, workload.step_hint)
     return step.init(optimizer, h.schedule(workload.step_hint), h)
