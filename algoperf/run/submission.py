@@ -3,19 +3,16 @@
 import ast
 import dataclasses
 import functools
-import importlib.util
 import inspect
 import numbers
-import sys
 import traceback
-import types
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from algoperf import backend, spec
 from algoperf.errors import InputError, unknown
+from algoperf.run import compatibility, imports
 from algoperf.run.algorithms import Algorithm, shipped_algorithms
 from algoperf.workload.registry import get_definition
 
@@ -23,10 +20,14 @@ SEARCH_SPACE = "tuning_search_space.json"
 # The parts of imported names that give a submission's framework away.
 FRAMEWORK_MODULES = {
     "jax": {"jax", "flax", "optax", "jax_backend", "jax_sharding_utils"},
-    "pytorch": {"torch", "torch_backend", "pytorch_utils"},
+    "pytorch": {"torch", "pytorch", "torch_backend", "pytorch_utils"},
 }
 BY_POSITION = ("get_batch_size", "init_optimizer_state", "data_selection")
 BY_KEYWORD = ("update_params", "prepare_for_eval")
+
+
+class NoBatchSizeError(InputError):
+    """The submission does not know the workload."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,14 +83,26 @@ def find_source(name_or_path: str, framework: str | None) -> Source:
     return Source(path, framework, algorithm)
 
 
-def _framework(path: Path, asked: str | None) -> str:
+def _syntax(path: Path) -> list[ast.AST]:
     try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        return list(ast.walk(ast.parse(path.read_bytes(), path.name)))
     except (SyntaxError, ValueError) as error:
         raise InputError(f"{path} is not valid Python: {error}") from None
+
+
+def _imported_words(path: Path) -> set[str]:
+    """Returns the parts of all names that the file imports."""
+    nodes = _syntax(path)
     names = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
     names += [node.name for node in nodes if isinstance(node, ast.alias)]
-    parts = {part for name in names for part in name.split(".")}
+    return {part for name in names for part in name.split(".")}
+
+
+def _framework(path: Path, asked: str | None) -> str:
+    parts = _imported_words(path)
+    if not asked and not any(modules & parts for modules in FRAMEWORK_MODULES.values()):
+        siblings = [path.with_name(f"{part}.py") for part in parts]  # It may only pass them on.
+        parts = parts.union(*(_imported_words(file) for file in siblings if file.is_file()))
     found = [framework for framework, modules in FRAMEWORK_MODULES.items() if modules & parts]
     if asked and found and asked not in found:
         raise InputError(
@@ -103,38 +116,38 @@ def _framework(path: Path, asked: str | None) -> str:
 @functools.cache
 def load(source: Source) -> Submission:
     backend.load_backend(source.framework)  # `random_utils` goes by it, also at import time.
+    path, words = source.path, _imported_words(source.path)
+    nodes = _syntax(path)
+    has_pmap = "pmap" in words or any(getattr(node, "attr", None) == "pmap" for node in nodes)
+    if "jax" in words and any(getattr(node, "arg", None) in ("a_min", "a_max") for node in nodes):
+        compatibility.restore_clip_keywords()
+    if is_v05 := compatibility.V05_PACKAGE in words:
+        compatibility.alias_v05_package(source.framework)
     try:
-        module = _import(source.path)
+        module = imports.import_file(path)
     except Exception as error:
-        raise InputError(f"importing {source.path} failed:\n{_own_frames(error)}") from None
+        if has_pmap:
+            raise compatibility.pmap_error(path, error) from None
+        raise InputError(f"importing {path} failed:\n{_own_frames(error)}") from None
+    compatibility.fit_shampoo_group(module)
     functions: dict[str, Any] = {
         field.name: getattr(module, field.name, None) for field in dataclasses.fields(Submission)
     }
     for name in (*BY_POSITION, *BY_KEYWORD):
         if functions[name] is not None or name != "prepare_for_eval":
-            _check_signature(source.path, name, functions[name])
+            _check_signature(path, name, functions[name])
+    if is_v05:
+        init = functions["init_optimizer_state"]
+        functions["init_optimizer_state"] = compatibility.with_v05_dropout(init)
+    for name in ("init_optimizer_state", "update_params") if has_pmap else ():
+        functions[name] = compatibility.explaining_pmap(functions[name], path)
     return Submission(**functions)
-
-
-def _import(path: Path) -> types.ModuleType:
-    """Makes each folder above the file a package, so that relative imports work at any path."""
-    name = "algoperf_submissions"
-    for folder in reversed(path.parents):
-        name += f".f{zlib.crc32(bytes(folder)):x}" if folder.name else ""
-        sys.modules.setdefault(name, types.ModuleType(name)).__path__ = [str(folder)]
-    # Siblings are also imported by their bare names, or from the folder that the run starts in.
-    sys.path[:] = [str(path.parent), *sys.path, str(Path.cwd())]
-    found = importlib.util.spec_from_file_location(f"{name}.{path.stem.replace('.', '_')}", path)
-    assert found and found.loader
-    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
-    found.loader.exec_module(module)
-    return module
 
 
 def _own_frames(error: Exception) -> str:
     """Formats an error without the harness's part of the stack."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if f.filename != __file__ and not f.filename.startswith("<frozen")]
+    own = [f for f in frames if not f.filename.startswith((__file__, imports.__file__, "<frozen"))]
     return "".join(traceback.format_list(own) + traceback.format_exception_only(error)).rstrip()
 
 
@@ -164,7 +177,8 @@ def batch_sizes(source: Source, workload: str) -> tuple[int, int | None, int]:
             except ValueError:  # Submissions need not know the variants.
                 size = function(get_definition(workload).base)
         except Exception as error:
-            raise InputError(f"{name}({workload!r}) failed:\n{_own_frames(error)}") from None
+            message = f"{name}({workload!r}) failed:\n{_own_frames(error)}"
+            raise NoBatchSizeError(message) from None
         if not isinstance(size, numbers.Integral) or isinstance(size, bool) or size < 1:
             raise InputError(
                 f"{source.path}: {name}({workload!r}) gave {size!r}. A batch size must be a "
