@@ -78,4 +78,8 @@ class Objective:
             return optax.tree.add(carry[0], found), model_state
 
         shapes, _ = jax.eval_shape(on_part, 0, model_state)
-        return jax.lax.fori_loop(0, parts, add, (jax.tree.map(jnp.zeros_like, shapes), model_state))
+        start = jax.tree.map(jnp.zeros_like, shapes), model_state
+        # On a CPU, XLA's convolutions take ten times as long inside a loop.
+        has_kernels = any(leaf.ndim > 3 for leaf in jax.tree.leaves(params))
+        unroll = has_kernels and jax.default_backend() == "cpu"
+        return jax.lax.fori_loop(0, parts, add, start, unroll=unroll)
