@@ -32,17 +32,23 @@ class Finding:
     def __str__(self) -> str:
         check, lines = self.check, list(self.notes)
         if reference := check.reference:
-            most = "up" if math.isinf(check.most) else f"to {check.most:,.4f}"
+            most = "up" if math.isinf(check.most) else f"to {_figure(check.most)}"
             lines.append(
-                f"Reference at batch size {reference.batch_size}: mean {reference.mean:,.4f}, "
-                f"deviation {reference.deviation:,.4f}. Consistent from {check.least:,.4f} {most}."
+                f"Reference at batch size {reference.batch_size}: "
+                f"mean {_figure(reference.mean)}, deviation {_figure(reference.deviation)}."
             )
+            lines.append(f"Consistent means: from {_figure(check.least)} {most}.")
         if math.isfinite(check.mean):
-            lines.append(f"The runs' olympic mean: {check.mean:,.4f}.")
+            lines.append(f"The runs' olympic mean: {_figure(check.mean)}.")
         if check.scaling_factor > 1:
             lines.append(f"MLPerf would multiply their time by {check.scaling_factor:.4f}.")
         title = f"{self.benchmark} at batch size {self.batch_size}: {check.verdict}"
         return "\n  ".join(map(printable, [title, *lines]))
+
+
+def _figure(value: float) -> str:
+    """Epochs need their decimals, and examples do not."""
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4f}"
 
 
 def examples_to_target(trials: Sequence[Trial]) -> list[float]:
