@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from algoperf import spec
 from algoperf.errors import InputError, unknown
+from algoperf.ranks.team import Team
 
 # Each framework's import name, which also begins the names of its backend and model files.
 FRAMEWORKS = {"jax": "jax", "pytorch": "torch"}
@@ -28,18 +30,42 @@ class Backend(Protocol):
     def activations(self) -> Mapping[spec.LossType, Callable[[spec.Tensor], spec.Tensor]]:
         """What turns logits into predictions, for the losses that need it."""
 
+    # Ranks
+
+    @property
+    def has_global_arrays(self) -> bool:
+        """Whether a batch on the devices is the global one, and not this rank's share."""
+
+    def processes_per_node(self) -> int:
+        """Returns how many ranks it takes to use this node's devices."""
+
+    def connected(self, ranks: Team, timeout: float) -> AbstractContextManager[None]:
+        """Within it the ranks' devices work as one. Enter it before any is used."""
+
+    def distribute(self, params: spec.ParameterContainer) -> spec.ParameterContainer:
+        """Returns the model as a submission trains it on all ranks."""
+
+    def agreed(self, params: spec.ParameterContainer) -> spec.ParameterContainer:
+        """Undoes `distribute`, and gives all ranks the same running statistics."""
+
+    def for_this_rank(self, params: spec.ParameterContainer) -> spec.ParameterContainer:
+        """Returns `agreed` parameters for work that a rank does without the others."""
+
+    def gather(self, tensor: spec.Tensor) -> np.ndarray:
+        """Of a result on a batch, returns the global batch's: a scalar's sum, or all the rows."""
+
     # Devices
 
     def configure(self, *, tf32: bool, cold: bool) -> None:
         """Sets the matmul precision and, if `cold`, turns off the compiler's disk cache."""
 
     def devices(self) -> list[str]:
-        """Returns the kind of each device that shares a batch."""
+        """Returns the kind of each device that shares a batch, on all ranks."""
 
     def on_cpu(self) -> bool: ...
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
-        """Places NumPy arrays on the devices, split by rows. They may be nested in tuples."""
+        """Places this rank's rows on its devices. The NumPy arrays may be nested in tuples."""
 
     def to_host(self, tensor: spec.Tensor) -> np.ndarray: ...
 
@@ -75,6 +101,9 @@ class Backend(Protocol):
         self, model: ModuleType, config: Any, rng: spec.RandomState
     ) -> spec.ModelInitState: ...
 
+    def count_params(self, model: ModuleType, config: Any) -> int:
+        """Without initialising them."""
+
     def describe_params(
         self, params: spec.ParameterContainer, exceptions: spec.TypeExceptions
     ) -> tuple[spec.ParameterShapeTree, spec.ParameterTypeTree]: ...
@@ -109,7 +138,10 @@ class Backend(Protocol):
     def is_tensor(self, value: object) -> bool: ...
 
     def export_tensor(self, tensor: spec.Tensor) -> tuple[np.ndarray, dict[str, Any]]:
-        """Returns the tensor's data, and as JSON what else `import_tensor` needs."""
+        """Returns the tensor's data, and as JSON what else `import_tensor` needs.
+
+        Its entry `memory`, if any, is equal for tensors that share theirs.
+        """
 
     def import_tensor(
         self, data: np.ndarray, details: dict[str, Any], like: Any, claimed: dict[int, int]

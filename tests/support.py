@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import hashlib
 import json
 import os
 import subprocess
@@ -136,3 +137,16 @@ class Outcome:
         assert "Traceback" not in self.err
         for word in words:
             assert str(word) in self.err
+
+
+def repeatable(outcome):
+    """All of a trial that must not depend on when, and in how many goes, it ran."""
+
+    def timeless(row):
+        left_out = ("accumulated_", "score", "total_duration", "preemption_count")
+        return {name: value for name, value in row.items() if not name.startswith(left_out)}
+
+    logs = [outcome.rows(name) for name in ("measurements.csv", "eval_measurements.csv")]
+    ending = [outcome.result[name] for name in ("status", "global_step", "best_metric")]
+    digests = [hashlib.sha256(array).hexdigest() for array in outcome.weights()]
+    return [[*map(timeless, rows)] for rows in logs], ending, digests

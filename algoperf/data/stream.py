@@ -13,13 +13,21 @@ THREAD_NAME = "algoperf-stream"
 
 
 class Stream(Iterator[spec.Batch]):
-    """Yields `make_batch(position)` for positions `batch_size` apart, up to `end`."""
+    """Yields `make_batch(position)` for positions `batch_size` apart, up to `end`.
+
+    `finish` is applied to each in the reader's thread, for work that must keep its turn.
+    """
 
     def __init__(
-        self, make_batch: Callable[[int], spec.Batch], batch_size: int, end: float = math.inf
+        self,
+        make_batch: Callable[[int], spec.Batch],
+        batch_size: int,
+        end: float = math.inf,
+        finish: Callable[[spec.Batch], spec.Batch] = lambda batch: batch,
     ) -> None:
         self.position = 0  # Counts the rows handed out, not the ones prefetched.
         self._make_batch, self._batch_size, self._end = make_batch, batch_size, end
+        self._finish = finish
         self._pool = ThreadPoolExecutor(1, THREAD_NAME)
         self._ahead: collections.deque[Future[spec.Batch]] = collections.deque()
 
@@ -30,11 +38,11 @@ class Stream(Iterator[spec.Batch]):
         if not self._ahead:
             raise StopIteration
         self.position += self._batch_size
-        return self._ahead.popleft().result()
+        return self._finish(self._ahead.popleft().result())
 
     def peek(self) -> spec.Batch:
         """Makes the next batch once more, without handing it out or prefetching."""
-        return self._pool.submit(self._make_batch, self.position).result()
+        return self._finish(self._pool.submit(self._make_batch, self.position).result())
 
     def seek(self, position: int) -> None:
         self._ahead.clear()

@@ -8,6 +8,7 @@ the functions `example_batch(config)` and `output_parameters(config)`. It may ha
 
 import zlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -17,9 +18,10 @@ import numpy as np
 
 from algoperf import spec
 from algoperf.backend import KEYS_PER_STEP, STEPS_PER_KEY_BLOCK, Backend
-from algoperf.jax_backend import devices, parameters
+from algoperf.jax_backend import devices, distributed, parameters
 from algoperf.jax_backend.layers import Dropout
 from algoperf.jax_backend.losses import ACTIVATIONS, LOSSES
+from algoperf.ranks.team import Team
 
 
 @jax.jit
@@ -36,9 +38,28 @@ def _all_finite(params: spec.ParameterContainer) -> jax.Array:
 class JaxBackend:
     losses = LOSSES
     activations = ACTIVATIONS
+    has_global_arrays = True
 
     def __init__(self) -> None:
         self._compile_timer = devices.CompileTimer()
+
+    def processes_per_node(self) -> int:
+        return 1
+
+    def connected(self, ranks: Team, timeout: float) -> AbstractContextManager[None]:
+        return distributed.connected(ranks, timeout)
+
+    def distribute(self, params: spec.ParameterContainer) -> spec.ParameterContainer:
+        return params  # They are on the whole mesh from the start.
+
+    def agreed(self, params: spec.ParameterContainer) -> spec.ParameterContainer:
+        return params
+
+    def for_this_rank(self, params: spec.ParameterContainer) -> spec.ParameterContainer:
+        return distributed.for_this_process(params)
+
+    def gather(self, tensor: jax.Array) -> np.ndarray:
+        return distributed.whole(tensor)
 
     def configure(self, *, tf32: bool, cold: bool) -> None:
         jax.config.update("jax_default_matmul_precision", "tensorfloat32" if tf32 else "float32")
@@ -52,7 +73,7 @@ class JaxBackend:
         return jax.default_backend() == "cpu"
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
-        placed: spec.Batch = devices.to_device(batch)
+        placed: spec.Batch = devices.from_shares(batch)
         return placed
 
     def to_host(self, tensor: jax.Array) -> np.ndarray:
@@ -89,8 +110,14 @@ class JaxBackend:
         # Lazily: the initialisers run, and the forward pass is only traced for its shapes.
         batch = jax.eval_shape(lambda: model.example_batch(config))
         variables = model.Model(config).lazy_init(rng, batch, Dropout())
-        state = jax.device_put(variables, devices.replicated())
+        state = jax.tree.map(lambda x: distributed.place(x, devices.replicated()), variables)
         return state.pop("params"), state or None
+
+    def count_params(self, model: ModuleType, config: Any) -> int:
+        def init() -> Any:
+            return model.Model(config).init(self.key(0), model.example_batch(config), Dropout())
+
+        return sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(init)["params"]))
 
     def describe_params(
         self, params: spec.ParameterContainer, exceptions: spec.TypeExceptions
@@ -137,23 +164,31 @@ class JaxBackend:
         return isinstance(value, jax.Array)
 
     def export_tensor(self, tensor: jax.Array) -> tuple[np.ndarray, dict[str, Any]]:
+        details: dict[str, Any] = {} if tensor.is_fully_addressable else {"is_global": True}
         if jax.dtypes.issubdtype(tensor.dtype, jax.dtypes.prng_key):
-            impl = str(jax.random.key_impl(tensor))
-            return np.asarray(jax.random.key_data(tensor)), {"key_impl": impl}
+            details["key_impl"] = str(jax.random.key_impl(tensor))
+            return distributed.whole(jax.random.key_data(tensor)), details
         # NumPy's file format does not know bfloat16, so the bits are stored as integers.
-        return np.asarray(tensor).view(f"u{tensor.dtype.itemsize}"), {"dtype": tensor.dtype.name}
+        bits = distributed.whole(tensor).view(f"u{tensor.dtype.itemsize}")
+        return bits, details | {"dtype": tensor.dtype.name}
 
     def import_tensor(
         self, data: np.ndarray, details: dict[str, Any], like: Any, claimed: dict[int, int]
     ) -> jax.Array:
-        value: Any
-        if "key_impl" in details:
-            value = jax.random.wrap_key_data(jnp.asarray(data), impl=details["key_impl"])
+        is_key = "key_impl" in details
+        value: Any = data if is_key else data.view(jnp.dtype(details["dtype"]))
+        shape = value.shape[:-1] if is_key else value.shape
+        was_placed = isinstance(like, jax.Array) and like.committed
+        if was_placed and like.shape == shape:
+            value = distributed.place(value, like.sharding)
+        elif was_placed or details.get("is_global"):  # Perhaps padded for other devices than these.
+            value = distributed.place(value, devices.replicated())
         else:
-            value = data.view(jnp.dtype(details["dtype"]))
-        is_placed = isinstance(like, jax.Array) and like.committed
-        placed: jax.Array = jax.device_put(value, like.sharding if is_placed else None)
-        return placed
+            value = jax.device_put(value)
+        tensor: jax.Array = (
+            jax.random.wrap_key_data(value, impl=details["key_impl"]) if is_key else value
+        )
+        return tensor
 
     def random_state(self) -> None:
         return None  # JAX has no global generator.

@@ -25,10 +25,23 @@ def by_rows() -> NamedSharding:
     return NamedSharding(mesh(), PartitionSpec("batch"))
 
 
+@functools.cache
+def own(*axes: str) -> NamedSharding:
+    """Over this process's devices only."""
+    return NamedSharding(Mesh(np.array(jax.local_devices()), ("batch",)), PartitionSpec(*axes))
+
+
 def to_device(batch: Any) -> Any:
-    """Splits the rows among the devices. A few rows that do not divide go to all of them."""
-    divides = all(len(array) % mesh().size == 0 for array in jax.tree.leaves(batch))
-    return jax.device_put(batch, by_rows() if divides else replicated())
+    """Splits the rows among this process's devices. A few that do not divide go to all of them."""
+    divides = all(len(array) % own().num_devices == 0 for array in jax.tree.leaves(batch))
+    return jax.device_put(batch, own("batch") if divides else own())
+
+
+def from_shares(batch: Any) -> Any:
+    """Returns the global batch of which each process gives its rows."""
+    if own().num_devices == mesh().size:
+        return to_device(batch)
+    return jax.tree.map(functools.partial(jax.make_array_from_process_local_data, by_rows()), batch)
 
 
 def wait() -> None:

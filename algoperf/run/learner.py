@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures.thread
+import random
 import sys
 import threading
 import types
@@ -13,12 +14,20 @@ import numpy as np
 from algoperf import spec
 from algoperf.backend import KEYS_PER_STEP, STEPS_PER_KEY_BLOCK
 from algoperf.data import stream
+from algoperf.ranks import link
 from algoperf.run.plan import TrialPlan
 from algoperf.run.submission import Submission
 from algoperf.workload.workload import Workload
 
 # Threads of the input queue and of the frameworks' compilers, by how their names begin.
-EXPECTED_THREADS = ("MainThread", stream.THREAD_NAME, "Inductor", "subproc_worker", "tqdm_monitor")
+EXPECTED_THREADS = (
+    "MainThread",
+    stream.THREAD_NAME,
+    link.THREAD_NAME,
+    "Inductor",
+    "subproc_worker",
+    "tqdm_monitor",
+)
 POOL_LOOP = concurrent.futures.thread._worker.__code__
 
 
@@ -34,7 +43,11 @@ class Learner:
         )
         size = plan.settings.batch_size
         self.queue = workload._build_input_queue(backend.key(data), "train", None, size)
-        self.params, self.model_state = workload.init_model_fn(backend.key(model))
+        params, self.model_state = workload.init_model_fn(backend.key(model))
+        self.params = backend.distribute(params)
+        # For submissions that draw from these. Like the keys, they are the same on all ranks.
+        random.seed(plan.seed)
+        np.random.seed(plan.seed)
         self.optimizer_state: spec.OptimizerState = None
         self.eval_results: spec.EvalResults = []
         # Drawing the first keys now keeps the harness's own compilation off the clock.
@@ -88,20 +101,31 @@ class Learner:
         )
 
     def state(self) -> dict[str, Any]:
+        """All ranks ask for it together."""
+        backend = self._workload.backend
         return {
-            "params": self.params,
+            "params": backend.agreed(self.params),
             "model_state": self.model_state,
             "optimizer_state": self.optimizer_state,
             "eval_results": self.eval_results,
             "data_position": self.queue.position,
-            "random_state": self._workload.backend.random_state(),
+            "random_state": backend.random_state(),
+            "host_random_state": (random.getstate(), np.random.get_state()),
         }
 
     def load(self, state: dict[str, Any]) -> None:
-        self.params, self.model_state = state["params"], state["model_state"]
+        backend = self._workload.backend
+        # A module is filled in place, and stays in the wrapper that averages its gradients.
+        if state["params"] is not backend.agreed(self.params):
+            self.params = state["params"]
+        self.model_state = state["model_state"]
         self.optimizer_state, self.eval_results = state["optimizer_state"], state["eval_results"]
         self.queue.seek(state["data_position"])
-        self._workload.backend.set_random_state(state["random_state"])
+        self.queue.peek()  # Packed data is gone through up to there, and that was charged before.
+        backend.set_random_state(state["random_state"])
+        if host := state.get("host_random_state"):  # Format 1 lacks it.
+            random.setstate(host[0])
+            np.random.set_state(host[1])
 
 
 def background_threads() -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-import subprocess
+import time
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,16 @@ from typing import Any
 import psutil
 
 import algoperf
-from algoperf.backend import FRAMEWORKS
+from algoperf.data.threads import WORKERS
 from algoperf.files import write_json
+from algoperf.ranks import team
+from algoperf.run import provenance
 from algoperf.run.plan import TrialPlan
 from algoperf.run.result import FORMAT_VERSION
 from algoperf.workload.workload import Workload
+
+# Besides the framework, the libraries whose versions can change a result.
+LIBRARIES = {"jax": ("jax", "jaxlib", "flax", "optax", "numpy"), "pytorch": ("torch", "numpy")}
 
 
 def resumes_so_far(folder: Path) -> int:
@@ -23,6 +28,13 @@ def resumes_so_far(folder: Path) -> int:
 
 
 def write_metadata(plan: TrialPlan, workload: Workload, resumes: int) -> None:
+    """All ranks call it together, and rank 0 writes."""
+    ranks, source = team.current(), plan.source
+    places = ranks.gather((ranks.place.local_rank, platform.node()))
+    if ranks.rank:
+        return
+    if not resumes:
+        provenance.copy_submission(source, plan.submission_files, plan.folder)
     if plan.hyperparameters is not None:
         write_json(plan.folder / "hparams.json", plan.hyperparameters)
     write_json(plan.folder / f"flags_{resumes}.json", plan.flags)
@@ -31,29 +43,22 @@ def write_metadata(plan: TrialPlan, workload: Workload, resumes: int) -> None:
         for name, value in vars(workload).items()
         if not name.startswith("_") and isinstance(value, int | float | str)
     }
-    library = FRAMEWORKS[plan.source.framework]
+    hosts = [host for local_rank, host in places if local_rank == 0]
     ours = {
         "format_version": FORMAT_VERSION,
         "algoperf_version": algoperf.__version__,
-        f"{library}_version": metadata.version(library),
+        **{f"{name}_version": metadata.version(name) for name in LIBRARIES[source.framework]},
         "trial_seed": plan.seed,
+        "algorithm": source.name if source.algorithm else None,
+        "submission_files": provenance.fingerprints(source, plan.submission_files),
+        "process_count": ranks.size,
+        "node_count": len(hosts),
+        "hosts": hosts,
+        "slurm_job_id": os.environ.get("SLURM_JOB_ID"),
+        "start_time": time.time(),
     }
-    everything = public | plan.identity() | ours | _git_state() | _machine(workload)
+    everything = public | plan.identity() | ours | provenance.code_state() | _machine(workload)
     write_json(plan.folder / f"meta_data_{resumes}.json", everything)
-
-
-def _git_state() -> dict[str, str | None]:
-    """Of the algoperf checkout. An installed package has none."""
-    root, commit, branch = Path(algoperf.__file__).parents[1], None, None
-    if (root / ".git").exists():
-        command = ["git", "-C", str(root), "rev-parse", "HEAD", "--abbrev-ref", "HEAD"]
-        try:
-            commit, branch = subprocess.check_output(
-                command, text=True, stderr=subprocess.DEVNULL
-            ).split()
-        except (OSError, subprocess.CalledProcessError):
-            commit = branch = None
-    return {"git_commit_hash": commit, "git_branch": branch}
 
 
 def _cpu_name() -> str:
@@ -71,6 +76,8 @@ def _machine(workload: Workload) -> dict[str, Any]:
         "python_compiler": platform.python_compiler(),
         "cpu_model_name": _cpu_name(),
         "cpu_count": os.cpu_count(),
+        "cpu_threads": os.environ.get("OMP_NUM_THREADS") or WORKERS,
+        "device_count": len(devices),
         "mem.total": memory.total,
         "mem.available": memory.available,
         "mem.used": memory.used,

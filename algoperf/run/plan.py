@@ -27,6 +27,14 @@ class TrialOptions:
     profile: bool = False
     micro_batches: int = 1
     log_norms_every: int = 0
+    checkpoint_every: int = 600
+    stop_when_beaten: bool = False
+    processes: int | None = None
+    rank_timeout: int = 900
+    use_wandb: bool = False
+
+    def budget_factor(self, flavor: Flavor) -> float:
+        return flavor.self_tuning_factor if self.self_tuning else 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +52,7 @@ class TrialPlan:
     overrides: dict[str, str]
     options: TrialOptions
     flags: dict[str, Any]
+    submission_files: tuple[str, ...]  # Relative to the submission's folder.
 
     @property
     def counts_steps(self) -> bool:
@@ -52,8 +61,7 @@ class TrialPlan:
 
     @property
     def budget(self) -> float:
-        factor = self.flavor.self_tuning_factor if self.options.self_tuning else 1
-        budget = self.settings.budget * factor
+        budget = self.settings.budget * self.options.budget_factor(self.flavor)
         return int(budget) if self.counts_steps else budget
 
     def identity(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import os
 import time
 from collections.abc import Mapping
@@ -12,7 +13,8 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from algoperf.files import as_text, replacing
+from algoperf.files import as_text, replacing, sync
+from algoperf.run.wandb_log import WandbLog
 
 Row = Mapping[str, float | str]
 
@@ -37,6 +39,10 @@ class CsvLog:
             csv.DictWriter(file, self._columns, lineterminator="\n").writerow(cells)
         self.rows += 1
 
+    def sync(self) -> None:
+        if self.rows:
+            sync(self._path)
+
     def _rewrite(self, new_columns: list[str]) -> None:
         with (
             self._path.open("a+", encoding="utf-8", newline="") as old,
@@ -48,7 +54,9 @@ class CsvLog:
             text = io.TextIOWrapper(new, encoding="utf-8", newline="")
             writer = csv.DictWriter(text, self._columns, lineterminator="\n")
             writer.writeheader()
-            writer.writerows(itertools.islice(reader, self.rows))
+            kept = list(itertools.islice(reader, self.rows))
+            writer.writerows(kept)
+            self.rows = len(kept)
             text.detach()
 
 
@@ -80,32 +88,43 @@ class EventLog:
 class Records:
     """Submissions know this as `workload.metrics_logger`."""
 
-    def __init__(self, folder: Path, rows_to_keep: tuple[int, int], first_step: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        rows_to_keep: tuple[int, int],
+        first_step: int,
+        wandb: WandbLog | None = None,
+    ) -> None:
+        self.wandb = wandb
         self.latest_loss: float | str | None = None
         self._measurements = CsvLog(folder / "measurements.csv", rows_to_keep[0])
         self._evaluations = CsvLog(folder / "eval_measurements.csv", rows_to_keep[1])
         self._events = EventLog(folder, first_step)
 
-    @property
-    def rows(self) -> tuple[int, int]:
+    def commit(self) -> tuple[int, int]:
+        """Returns how many rows the logs have, once those are on disk."""
+        self._measurements.sync()
+        self._evaluations.sync()
         return self._measurements.rows, self._evaluations.rows
 
     def append_scalar_metrics(self, metrics: Mapping[str, Any], global_step: int) -> None:
         row = {str(name): _scalar(value) for name, value in metrics.items() if value is not None}
         self.latest_loss = row.get("loss", self.latest_loss)
         self._measurements.append(row | {"global_step": int(global_step)})
-        self._events.append(row, int(global_step))
+        for log in filter(None, [self._events, self.wandb]):
+            log.append(row, int(global_step))
 
     def append_evaluation(self, row: dict[str, float], global_step: int) -> None:
         self._evaluations.append(row)
         self.append_scalar_metrics(row, global_step)
 
     def close(self) -> None:
-        self._events.close()
+        for log in filter(None, [self._events, self.wandb]):
+            log.close()
 
 
 def _scalar(value: Any) -> float | str:
     """Takes numbers, text and tensors of one element. Anything else is logged as its text."""
-    if hasattr(value, "reshape") and len(flat := value.reshape(-1)) == 1:
-        value = value.item() if value.ndim == 0 else flat[0].item()
+    if hasattr(value, "item") and math.prod(value.shape) == 1:
+        value = value.item()
     return value if isinstance(value, int | float) else str(value)

@@ -2,8 +2,11 @@
 
 import dataclasses
 import json
+import math
+from pathlib import Path
 from typing import Literal
 
+from algoperf import terminal
 from algoperf.errors import InputError
 from algoperf.files import write_json
 from algoperf.run.plan import TrialPlan
@@ -12,7 +15,9 @@ from algoperf.workload.registry import get_definition
 FORMAT_VERSION = 1  # Of all the logs in a trial's folder.
 FILE_NAME = "result.json"
 Status = Literal["reached", "missed", "completed", "diverged", "failed", "interrupted"]
-Stop = Literal["target", "budget", "max_global_steps", "submission", "diverged", "error", "signal"]
+Stop = Literal[
+    "target", "budget", "max_global_steps", "submission", "beaten", "diverged", "error", "signal"
+]
 
 
 @dataclasses.dataclass
@@ -66,9 +71,39 @@ class Result:
             target=plan.settings.target,
         )
 
+    @classmethod
+    def read(cls, folder: Path) -> "Result | None":
+        path = folder / FILE_NAME
+        try:
+            return cls(**json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path} is damaged or from a newer algoperf: {error}") from error
+
     def write(self, plan: TrialPlan) -> None:
-        plan.folder.mkdir(parents=True, exist_ok=True)
-        write_json(plan.folder / FILE_NAME, dataclasses.asdict(self))
+        try:
+            plan.folder.mkdir(parents=True, exist_ok=True)
+            write_json(plan.folder / FILE_NAME, dataclasses.asdict(self))
+        except OSError as error:
+            if self.is_final:
+                raise
+            terminal.warn(str(error))  # It must not hide why the trial failed.
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the trial ran to its end."""
+        return self.stopped_by not in ("error", "signal")
+
+    @property
+    def time_to_target(self) -> float:
+        """In the budget's unit."""
+        time = self.steps_to_target if self.scale == "mini" else self.seconds_to_target
+        return time if self.status == "reached" and time is not None else math.inf
+
+    def is_enough_for(self, max_global_steps: int | None) -> bool:
+        has_more_steps = max_global_steps is None or max_global_steps > self.global_step
+        return self.is_final and not (self.stopped_by == "max_global_steps" and has_more_steps)
 
     def verdict(self) -> str:
         spent = f"{self.global_step:,} steps and {self.submission_seconds:,.1f} s"
@@ -84,6 +119,8 @@ class Result:
                     f"reached the target ({self.metric} {self.target:g}) at step "
                     f"{self.steps_to_target:,}, in {self.seconds_to_target:,.1f} s{compiling}."
                 )
+            case "missed" if self.stopped_by == "beaten":
+                return f"stopped after {spent}: it can no longer beat its study's best.{best}"
             case "missed":
                 return f"target ({self.metric} {self.target:g}) not reached in {spent}.{best}"
             case "completed":
@@ -92,7 +129,7 @@ class Result:
             case "diverged":
                 return f"diverged: the weights are not finite after {spent}. Target not reached."
             case "failed":
-                return f"failed after {spent}: {self.error}"
+                return f"failed after {self.global_step:,} steps: {self.error}"
             case "interrupted":
                 return f"interrupted after {spent}. To go on, pass its -e and --resume_last_run."
 
@@ -108,16 +145,17 @@ def _status(stopped_by: Stop, has_reached: bool, plan: TrialPlan) -> Status:
 
 def read_if_final(plan: TrialPlan) -> Result | None:
     """Returns the stored result, unless there is more for the trial to do."""
-    path, limit = plan.folder / FILE_NAME, plan.options.max_global_steps
-    if not path.exists():
-        return None
-    try:
-        stored = Result(**json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged or from a newer algoperf: {error}") from error
-    has_more_steps = limit is None or limit > stored.global_step
-    can_go_on = stored.stopped_by == "max_global_steps" and has_more_steps
-    return None if can_go_on or stored.stopped_by in ("error", "signal") else stored
+    stored = Result.read(plan.folder)
+    return stored if stored and stored.is_enough_for(plan.options.max_global_steps) else None
+
+
+def time_to_beat(plan: TrialPlan) -> float:
+    """The least time to target among the finished trials of this one's study."""
+    folders = (path for path in plan.folder.parent.glob("trial_*") if path.name[6:].isdecimal())
+    results = filter(None, map(Result.read, set(folders) - {plan.folder}))
+    problem = plan.settings.target, plan.settings.batch_size, plan.store.fingerprint
+    rivals = (r for r in results if (r.target, r.batch_size, r.data_fingerprint) == problem)
+    return min((rival.time_to_target for rival in rivals), default=math.inf)
 
 
 def write_crash(plan: TrialPlan, cause: str) -> Result:
@@ -131,8 +169,5 @@ def summary(results: list[Result]) -> str:
     hits = [result for result in results if result.status == "reached"]
     if not hits:
         return f"Target not reached in any of the {len(results)} trials."
-    best = min(
-        hits,
-        key=lambda hit: (hit.rows_to_target if hit.scale == "mini" else hit.seconds_to_target) or 0,
-    )
+    best = min(hits, key=lambda hit: hit.time_to_target)
     return f"{len(hits)} of {len(results)} trials reached it. Best: {best.trial} {best.verdict()}"

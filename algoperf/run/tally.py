@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import time
 from typing import Any
 
 from algoperf.workload.workload import Workload
@@ -24,7 +23,7 @@ class Tally:
     background_threads: list[str] = dataclasses.field(default_factory=list)
 
     def count_evaluation(
-        self, workload: Workload, metrics: dict[str, float], seconds: float
+        self, workload: Workload, metrics: dict[str, float], seconds: float, unix_time: float
     ) -> None:
         value = metrics[f"validation/{workload.target_metric_name}"]
         is_first = self.best_metric is None and math.isfinite(value)
@@ -34,7 +33,7 @@ class Tally:
             self.steps_to_target, self.seconds_to_target = self.global_step, seconds
         self.test_target_reached |= workload.has_reached_test_target(metrics)
         nominal = workload.seconds_per_step
-        self.last_eval_time = self.global_step * nominal if nominal else time.time()
+        self.last_eval_time = self.global_step * nominal if nominal else unix_time
 
     def times(self, seconds: float, nominal_step: float | None = None) -> dict[str, float]:
         """The logs' columns of time. Nominal ones depend on nothing but the step."""
@@ -49,7 +48,9 @@ class Tally:
             "accumulated_logging_time": logging,
         }
 
-    def train_state(self, seconds: float, nominal_step: float | None) -> dict[str, Any]:
+    def train_state(
+        self, seconds: float, unix_time: float, nominal_step: float | None
+    ) -> dict[str, Any]:
         times = self.times(seconds, nominal_step)
         return {
             "validation_goal_reached": self.steps_to_target is not None,
@@ -57,7 +58,7 @@ class Tally:
             "is_time_remaining": True,
             "training_complete": False,
             "last_eval_time": self.last_eval_time,
-            "last_step_end_time": times["score"] if nominal_step else time.time(),
+            "last_step_end_time": times["score"] if nominal_step else unix_time,
             "accumulated_submission_time": times["accumulated_submission_time"],
             "accumulated_eval_time": times["accumulated_eval_time"],
             "accumulated_logging_time": times["accumulated_logging_time"],

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import errno
 import math
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -11,68 +13,101 @@ from typing import Any
 from algoperf import spec, terminal
 from algoperf.backend import load_backend
 from algoperf.errors import InputError
-from algoperf.run import checkpoint, metadata, submission
+from algoperf.files import remove_partial_files
+from algoperf.ranks import team
+from algoperf.run import metadata, submission
 from algoperf.run.clock import Clock
 from algoperf.run.display import Display, show_profile
 from algoperf.run.learner import Learner, background_threads
 from algoperf.run.norms import NormLog
+from algoperf.run.pace import Pace, SharedPace
 from algoperf.run.plan import TrialPlan
 from algoperf.run.process import on_stop_signal
 from algoperf.run.records import Records
-from algoperf.run.result import FILE_NAME, Result, Stop
+from algoperf.run.result import FILE_NAME, Result, Stop, time_to_beat
+from algoperf.run.saver import Saver
 from algoperf.run.tally import Tally
+from algoperf.run.wandb_log import WandbLog
 from algoperf.workload.registry import get_definition
+from algoperf.workload.settings import check_device_count
 from algoperf.workload.workload import Workload
 
-# Between evaluations the host runs ahead of the devices, and waits for them only this often.
-SECONDS_BETWEEN_SYNCS = 1.0
+DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def run(plan: TrialPlan, now: Callable[[], float] = time.monotonic) -> Result:
-    """Runs the trial to its end, and records how it ended, whatever happens."""
+    """Runs the trial to its end, and records how it ended, whatever happens.
+
+    On one of several ranks errors are raised instead, and the ranks' leader records them.
+    """
     trial, error = Trial(plan, now), None
     try:
         with contextlib.ExitStack() as resources:
             resources.enter_context(on_stop_signal(trial.interrupt))
             trial.set_up(resources)
             stopped_by = trial.train()
-    except KeyboardInterrupt:
-        stopped_by = "signal"
-    except InputError:
-        raise
-    except (Exception, SystemExit) as cause:
-        traceback.print_exc()
-        stopped_by, error = "error", f"{type(cause).__name__}: {cause}"
+    except (Exception, SystemExit, KeyboardInterrupt) as cause:
+        if isinstance(cause, InputError) or trial.ranks.size > 1:
+            raise
+        with contextlib.suppress(Exception):  # The devices may raise the same error again.
+            trial.clock.stop()
+        stopped_by = "signal" if isinstance(cause, KeyboardInterrupt) else "error"
+        if stopped_by == "error":
+            error = describe(cause)
+            print(trace_of(cause), end="", file=sys.stderr, flush=True)
     result = trial.result(stopped_by, error)
-    result.write(plan)
-    if plan.options.profile:
-        show_profile(result)
+    if trial.ranks.rank == 0:
+        result.write(plan)
+        if plan.options.profile:
+            show_profile(result)
     return result
 
 
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.errno in DISK_IS_FULL:
+        return (
+            f"the disk is full ({error.strerror}: {error.filename or 'a log'}). Earlier "
+            "checkpoints are whole: make room, and pass --resume_last_run."
+        )
+    return f"{type(error).__name__}: {error}"
+
+
+def trace_of(error: BaseException) -> str:
+    is_no_bug = isinstance(error, OSError) and error.errno in DISK_IS_FULL
+    return "" if is_no_bug else "".join(traceback.format_exception(error))
+
+
 class Trial:
+    """Each rank has one. They take every decision from values that all have agreed on."""
+
     def __init__(self, plan: TrialPlan, now: Callable[[], float]) -> None:
         self.plan, self.options, self.tally = plan, plan.options, Tally()
-        self.backend = load_backend(plan.source.framework)
-        self.clock = Clock(self.backend.wait, self.backend.compile_seconds, now)
+        self.backend, self.ranks = load_backend(plan.source.framework), team.current()
+        self.clock = Clock(self.backend.wait, self.backend.compile_seconds, now, self.ranks.gather)
+        self._pace = SharedPace(self.clock, self.ranks) if self.ranks.size > 1 else Pace(self.clock)
+        self.records: Records | None = None  # Only rank 0 has these two.
+        self.display: Display | None = None
         self._budget, self._counts_steps = plan.budget, plan.counts_steps
         self._last_step = math.inf if (limit := plan.options.max_global_steps) is None else limit
-        self._is_interrupted, self._saved_step = False, -1
+        self._has_signal = self._is_interrupted = False
+        self._time_to_beat = math.inf
 
-    def interrupt(self) -> None:
-        self._is_interrupted = True
+    def interrupt(self, signal_number: int) -> None:
+        self._has_signal = True
+        self._is_interrupted |= self.ranks.size == 1  # Several learn of it at their next sync.
 
     def set_up(self, resources: contextlib.ExitStack) -> None:
         """All of this is off the clock."""
         plan, backend = self.plan, self.backend
         backend.configure(tf32=plan.flavor.tf32, cold=plan.scale == "full")
+        check_device_count(plan.settings, len(backend.devices()))
         self.workload = workload = Workload(
             get_definition(plan.workload), plan.source.framework, plan.scale, plan.flavor,
             plan.settings, plan.store,
         )  # fmt: skip
         workload.micro_batches = self.options.micro_batches
         plan.folder.mkdir(exist_ok=True)
-        self._resumes = metadata.resumes_so_far(plan.folder)
+        self._resumes = self.ranks.first(metadata.resumes_so_far(plan.folder))
         metadata.write_metadata(plan, workload, self._resumes)
 
         self.learner = Learner(plan, workload, submission.load(plan.source))
@@ -86,58 +121,69 @@ class Trial:
         backend.all_finite(self.learner.params)  # Compiles the check.
         with self._counting("init_optimizer_seconds"):
             self.learner.init_optimizer()
-        rows = self._restore()
+        self._saver = Saver(plan, backend, self.learner, self.clock)
+        self.tally, rows = self._saver.restore(self.tally)
+        if self.ranks.rank == 0:
+            self._open_logs(rows, resources)
 
+    def _open_logs(self, rows: tuple[int, int], resources: contextlib.ExitStack) -> None:
+        plan, step = self.plan, self.tally.global_step
         (plan.folder / FILE_NAME).unlink(missing_ok=True)
-        step = self.tally.global_step
-        self.records = workload.metrics_logger = Records(plan.folder, rows, step + 1 if step else 0)
+        remove_partial_files(plan.folder)
+        wandb = WandbLog(plan) if self.options.use_wandb else None
+        self.records = Records(plan.folder, rows, step + 1 if step else 0, wandb)
+        self.workload.metrics_logger = self.records
         resources.callback(self.records.close)
-        self.display = Display(plan, workload.target_metric_name, step)
+        self.display = Display(plan, self.workload.target_metric_name, step)
         resources.callback(self.display.close)
         if self.options.capture_jax_trace:
-            resources.enter_context(backend.trace(str(plan.folder)))
+            resources.enter_context(self.backend.trace(str(plan.folder)))
 
     def train(self) -> Stop:
+        self._look_at_rivals()
+        self._plan_next_sync()
         self.clock.start()
-        try:
-            stopped_by = self._loop()
-            if stopped_by in ("budget", "max_global_steps", "submission"):
-                stopped_by = self._evaluate_once() or stopped_by
-        finally:
-            self.clock.stop()
+        stopped_by = self._loop()
+        if stopped_by in ("budget", "max_global_steps", "submission"):
+            stopped_by = self._evaluate_once() or stopped_by
+        self.clock.stop()
         if stopped_by != "diverged":
             self._save()
-        if stopped_by != "signal":
+        if stopped_by != "signal" and self.records:
             last_row = {"score": self.clock.seconds, "preemption_count": self._resumes}
             self.records.append_scalar_metrics(last_row, self.tally.global_step)
+            self.records.commit()
         return stopped_by
 
     def _loop(self) -> Stop:
-        tally, next_sync = self.tally, self.clock.seconds + SECONDS_BETWEEN_SYNCS
+        tally, ranks = self.tally, self.ranks
         while True:
-            seconds = self.clock.seconds
-            used = tally.global_step if self._counts_steps else seconds
-            if self._has_reached_targets():
-                return "target"
-            if used >= self._budget:
-                return "budget"
-            if tally.global_step >= self._last_step:
-                return "max_global_steps"
-            if self._is_interrupted:
-                return "signal"
+            if self._pace.is_sync_due(tally.global_step) and not self._sync():
+                return "diverged"
+            used = tally.global_step if self._counts_steps else self._pace.seconds()
+            if stopped_by := self._reason_to_stop(used):
+                return stopped_by
             if used >= tally.next_evaluation and tally.global_step > (tally.evaluated_step or 0):
                 if stopped_by := self._evaluate_once():
                     return stopped_by
-            elif seconds >= next_sync:
-                next_sync = seconds + SECONDS_BETWEEN_SYNCS
-                if not self._sync():
-                    return "diverged"
-            else:
-                try:
-                    self._step(tally.global_step)
-                except spec.TrainingCompleteError:
-                    return "submission"
-                tally.global_step += 1
+                continue
+            try:
+                self._step(tally.global_step)
+            except spec.TrainingCompleteError:
+                return "submission"
+            tally.global_step = ranks.step = tally.global_step + 1
+            ranks.work_done += 1
+
+    def _reason_to_stop(self, used: float) -> Stop | None:
+        if self._has_reached_targets():
+            return "target"
+        if used >= self._budget:
+            return "budget"
+        if self.tally.global_step >= self._last_step:
+            return "max_global_steps"
+        if used > self._time_to_beat and self.tally.steps_to_target is None:
+            return "beaten"
+        return "signal" if self._is_interrupted else None
 
     def _step(self, step: int) -> None:
         if (period := self.options.log_norms_every) and (step + 1) % period == 0:
@@ -155,17 +201,45 @@ class Trial:
         return self.tally.test_target_reached or not wants_test
 
     def _train_state(self) -> dict[str, Any]:
-        return self.tally.train_state(self.clock.seconds, self.workload.seconds_per_step)
+        seconds, unix_time = self._pace.told(self.tally.global_step)
+        return self.tally.train_state(seconds, unix_time, self.workload.seconds_per_step)
 
     def _sync(self) -> bool:
         """Returns whether the weights are still finite."""
-        with self.clock.paused(), self._counting("logging_seconds"):
-            self.display.show(self.tally.global_step, self.clock.seconds, self.records.latest_loss)
-            # A budget in steps must end the same on any machine, so there only evaluations look.
-            return self._counts_steps or self.backend.all_finite(self.learner.params)
+        with self.clock.paused():
+            with self._counting("logging_seconds"):
+                self._show()
+                # A budget in steps must end the same on any machine: there only evaluations look.
+                is_finite = self._counts_steps or self._is_finite()
+            wishes = self.ranks.gather((self._has_signal, self._saver.is_due()))
+            has_signal, is_save_due = map(any, zip(*wishes, strict=True))
+            self._is_interrupted |= has_signal
+            if is_finite and is_save_due:
+                self._save(is_stopgap=True)
+            self._plan_next_sync()
+        return is_finite
+
+    def _plan_next_sync(self) -> None:
+        due = min(self.tally.next_evaluation, self._budget, self._time_to_beat)
+        self._pace.plan(self.tally.global_step, math.inf if self._counts_steps else due)
+
+    def _is_finite(self) -> bool:
+        return all(self.ranks.gather(self.backend.all_finite(self.learner.params)))
+
+    def _show(self, score: float | None = None) -> None:
+        if self.records and self.display:
+            step, loss = self.tally.global_step, self.records.latest_loss
+            self.display.show(step, self.clock.seconds, loss, score)
+            if self.records.wandb:
+                self.records.wandb.flush()
+
+    def _look_at_rivals(self) -> None:
+        if self.options.stop_when_beaten:
+            found = math.inf if self.ranks.rank else time_to_beat(self.plan)
+            self._time_to_beat = self.ranks.first(found)
 
     def _is_over_time(self) -> bool:
-        return not self._counts_steps and self.clock.seconds > self._budget
+        return not self._counts_steps and self._pace.seconds() > self._budget
 
     def _evaluate_once(self) -> Stop | None:
         """Evaluates, unless this step has been. Returns a reason to stop, if it finds one."""
@@ -175,7 +249,7 @@ class Trial:
         if not self.options.skip_evals:
             self.learner.prepare_for_eval(step)
         with self.clock.paused():
-            if not self.backend.all_finite(self.learner.params):
+            if not self._is_finite():
                 return "diverged"
             if self._is_over_time():  # Only now is the time of the queued work known.
                 return "budget"
@@ -186,6 +260,8 @@ class Trial:
             if not self.options.skip_evals:
                 self._evaluate()
             self._save()
+            self._look_at_rivals()
+            self._plan_next_sync()
         return "target" if self._has_reached_targets() else None
 
     def _evaluate(self) -> None:
@@ -194,18 +270,22 @@ class Trial:
         with self._counting("eval_seconds"):
             metrics = workload.eval_model(size, learner.params, learner.model_state)
         with self._counting("logging_seconds"):
-            tally.count_evaluation(workload, metrics, seconds)
+            metrics, unix_time = self.ranks.first((metrics, time.time()))
+            tally.count_evaluation(workload, metrics, seconds, unix_time)
             row = metrics | {"global_step": step, "preemption_count": self._resumes}
-            self.records.append_evaluation(row | tally.times(seconds), step)
+            if self.records:
+                self.records.append_evaluation(row | tally.times(seconds), step)
             told = {name: value for name, value in row.items() if not name.startswith("test/")}
             told |= tally.times(seconds, workload.seconds_per_step)
             learner.eval_results.append((step, told))
-            score = metrics[f"validation/{workload.target_metric_name}"]
-            self.display.show(step, seconds, self.records.latest_loss, score)
+            self._show(metrics[f"validation/{workload.target_metric_name}"])
 
     def _flag_background_threads(self) -> None:
-        for name in set(background_threads()) - set(self.tally.background_threads):
-            terminal.warn(f"the thread {name!r} is alive while the clock is paused.")
+        ours = self.records.wandb.threads if self.records and self.records.wandb else []
+        found = set[str]().union(*self.ranks.gather(set(background_threads()) - set(ours)))
+        for name in sorted(found - set(self.tally.background_threads)):
+            if self.ranks.rank == 0:
+                terminal.warn(f"the thread {name!r} is alive while the clock is paused.")
             self.tally.background_threads.append(name)
 
     @contextlib.contextmanager
@@ -214,32 +294,14 @@ class Trial:
         start = self.clock.now()
         yield
         self.backend.wait()
-        setattr(self.tally, field, getattr(self.tally, field) + self.clock.now() - start)
+        seconds = max(self.ranks.gather(self.clock.now() - start))
+        setattr(self.tally, field, getattr(self.tally, field) + seconds)
 
-    def _state(self, rows: tuple[int, int]) -> dict[str, Any]:
-        return self.learner.state() | {
-            "tally": dataclasses.asdict(self.tally),
-            "clock": (self.clock.charged, self.clock.compiling),
-            "log_rows": rows,
-        }
-
-    def _save(self) -> None:
-        step, keep_older = self.tally.global_step, self.options.save_intermediate_checkpoints
-        if self.options.save_checkpoints and step != self._saved_step:
+    def _save(self, *, is_stopgap: bool = False) -> None:
+        if self._saver.lacks(self.tally):
             with self._counting("logging_seconds"):
-                state = self._state(self.records.rows)
-                checkpoint.save(self.plan.folder, step, state, self.backend, keep_older)
-            self._saved_step = step
-
-    def _restore(self) -> tuple[int, int]:
-        """Goes back to the last checkpoint, if any. Returns how many rows the logs had then."""
-        state = checkpoint.restore(self.plan.folder, self._state((0, 0)), self.backend)
-        if state is None:
-            return 0, 0
-        self.learner.load(state)
-        self.tally = Tally(**state["tally"])
-        self.clock.charged, self.clock.compiling = state["clock"]
-        return state["log_rows"]
+                rows = self.records.commit() if self.records else (0, 0)
+                self._saver.save(self.tally, rows, is_stopgap=is_stopgap)
 
     def result(self, stopped_by: Stop, error: str | None) -> Result:
         tally, steps = self.tally, self.tally.steps_to_target

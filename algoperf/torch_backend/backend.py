@@ -12,6 +12,7 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -20,7 +21,8 @@ import torch
 
 from algoperf import spec
 from algoperf.backend import KEYS_PER_STEP, STEPS_PER_KEY_BLOCK, Backend
-from algoperf.torch_backend import devices, parameters
+from algoperf.ranks import team
+from algoperf.torch_backend import devices, distributed, parameters
 from algoperf.torch_backend.losses import ACTIVATIONS, LOSSES
 from algoperf.torch_backend.normalisation import BATCH_NORMS
 
@@ -40,10 +42,33 @@ def _place(value: Any) -> Any:
 class TorchBackend:
     losses = LOSSES
     activations = ACTIVATIONS
+    has_global_arrays = False
 
     def __init__(self) -> None:
         self._is_compiled = False
         self._batch_norms = weakref.WeakKeyDictionary[torch.nn.Module, list[Any]]()
+
+    def processes_per_node(self) -> int:
+        is_under_torchrun = "WORLD_SIZE" in os.environ  # Which was told how many to start.
+        return 1 if is_under_torchrun else max(1, torch.cuda.device_count())
+
+    def connected(self, ranks: team.Team, timeout: float) -> AbstractContextManager[None]:
+        return distributed.connected(ranks, timeout)
+
+    def distribute(self, params: torch.nn.Module) -> torch.nn.Module:
+        return distributed.wrap(params)
+
+    def agreed(self, params: torch.nn.Module) -> torch.nn.Module:
+        return distributed.unwrap(params)
+
+    def for_this_rank(self, params: torch.nn.Module) -> torch.nn.Module:
+        return params
+
+    def gather(self, tensor: torch.Tensor) -> np.ndarray:
+        if team.current().size == 1:
+            return self.to_host(tensor)
+        by_rank = self.to_host(distributed.from_all_ranks(tensor))
+        return np.concatenate(by_rank) if tensor.ndim else by_rank.sum(dtype=np.float64)
 
     def configure(self, *, tf32: bool, cold: bool) -> None:
         torch.backends.cuda.matmul.allow_tf32 = tf32
@@ -54,7 +79,8 @@ class TorchBackend:
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["TRITON_CACHE_DIR"] = empty
 
     def devices(self) -> list[str]:
-        return ["cpu" if self.on_cpu() else torch.cuda.get_device_name(devices.device())]
+        kind = "cpu" if self.on_cpu() else torch.cuda.get_device_name(devices.device())
+        return [kind] * team.current().size
 
     def on_cpu(self) -> bool:
         return devices.device().type == "cpu"
@@ -70,7 +96,7 @@ class TorchBackend:
         arrays = SimpleNamespace(
             constant=devices.to_device,
             floats=devices.floats,
-            roll=torch.roll,
+            roll=distributed.roll,
             images=lambda x: x.permute(0, 3, 1, 2),
         )
         return lambda batch: function(batch, arrays)
@@ -99,6 +125,10 @@ class TorchBackend:
     ) -> spec.ModelInitState:
         torch.manual_seed(int(rng[0]))  # Dropout goes on drawing from this generator.
         return model.Model(config).to(devices.device()), None
+
+    def count_params(self, model: ModuleType, config: Any) -> int:
+        with torch.device("meta"):
+            return sum(tensor.numel() for tensor in model.Model(config).parameters())
 
     def describe_params(
         self, params: torch.nn.Module, exceptions: spec.TypeExceptions
@@ -131,6 +161,9 @@ class TorchBackend:
                 raise ValueError("batch norm statistics cannot be updated in evaluation mode.")
             layer.track_running_stats = update_batch_norm or not train
         with torch.set_grad_enabled(train and torch.is_grad_enabled()):
+            if train and team.current().size > 1:
+                with distributed.own_random_numbers():
+                    return params(batch, dropout_rate), None
             return params(batch, dropout_rate), None
 
     def compile(self, params: torch.nn.Module, loss: Callable[..., Any]) -> Callable[..., Any]:

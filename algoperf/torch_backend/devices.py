@@ -1,20 +1,25 @@
 """The device of this process, and how batches get there."""
 
 import functools
-import os
 import sys
 
 import numpy as np
 import torch
 
-
-def local_rank() -> int:
-    return int(os.environ.get("LOCAL_RANK", "0"))
+from algoperf.errors import InputError
+from algoperf.ranks.place import Place
 
 
 @functools.cache
 def device() -> torch.device:
-    return torch.device("cuda", local_rank()) if torch.cuda.is_available() else torch.device("cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    place, count = Place.from_environment(), torch.cuda.device_count()
+    if count == 1:  # A launcher may have given each rank its own.
+        return torch.device("cuda", 0)
+    if place.local_rank >= count:
+        raise InputError(f"{place.local_size} ranks cannot share {count} GPUs. Start one for each.")
+    return torch.device("cuda", place.local_rank)
 
 
 def to_device(array: np.ndarray) -> torch.Tensor:

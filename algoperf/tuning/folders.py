@@ -2,11 +2,15 @@
 
 import json
 import shutil
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PurePath
 from typing import Any
 
+import algoperf
 from algoperf.errors import InputError
+from algoperf.run import provenance
 from algoperf.run.plan import TrialPlan
+from algoperf.tuning import locks
 from algoperf.tuning.request import Request
 
 
@@ -34,27 +38,53 @@ class Folders:
         return sorted(p for p in self.workload.glob("trial_*") if p.name[6:].isdigit())
 
     def stored_seed(self) -> int | None:
-        records = map(_first_metadata, self._existing() if self._request.resume_last_run else [])
-        return next((record["rng_seed"] for record in records if "rng_seed" in record), None)
+        return first_stored_seed(self._existing() if self._request.resume_last_run else [])
 
     def claim(self, plans: list[TrialPlan]) -> None:
         """Call this last, once all input is known to be good: it may delete results."""
-        if self._request.overwrite:
-            for path in self._existing():
+        doomed = self._existing() if self._request.overwrite else []
+        if running := next(filter(locks.is_running, doomed), None):
+            raise locks.TrialIsRunningError.of(running)
+        for path in doomed:
+            with locks.holding(path):
                 shutil.rmtree(path)
         for plan in plans:
-            stored = _first_metadata(plan.folder)
-            for name, value in plan.identity().items():
-                if stored and stored.get(name) != value:
-                    raise InputError(
-                        f"cannot resume {plan.folder}: its {name} was {stored.get(name)} and is "
-                        f"now {value}. Use the same again, or pass --overwrite."
-                    )
+            check_resumable(plan)
         self.workload.mkdir(parents=True, exist_ok=True)
 
 
-def _first_metadata(folder: Path) -> dict[str, Any]:
-    path = folder / "meta_data_0.json"
+def first_stored_seed(trials: Iterable[Path]) -> int | None:
+    records = (_record(trial / "meta_data_0.json") for trial in trials)
+    return next((record["rng_seed"] for record in records if "rng_seed" in record), None)
+
+
+def check_resumable(plan: TrialPlan) -> None:
+    """Refuses a trial that began as something else."""
+    if not (stored := _record(plan.folder / "meta_data_0.json")):
+        return
+    source, flags = plan.source, _record(plan.folder / "flags_0.json")
+    now = plan.identity()
+    if source.algorithm:
+        del now["submission_sha256"]
+        # The first release recorded only the flag.
+        is_same = source.name in PurePath(flags.get("submission_path", "")).parts
+        stored.setdefault("algorithm", source.name if is_same else flags.get("submission_path"))
+        now = {"algorithm": source.name} | now
+    # A shipped algorithm's files change with an upgrade, and still read its old state.
+    if not source.algorithm or stored.get("algoperf_version") == algoperf.__version__:
+        files = stored.get("submission_files", {})
+        stored |= {f"submission file {name}": digest for name, digest in files.items()}
+        found = provenance.fingerprints(source, files)
+        now |= {f"submission file {name}": digest for name, digest in found.items()}
+    for name, value in now.items():
+        if stored.get(name) != value:
+            raise InputError(
+                f"cannot resume {plan.folder}: its {name} was {stored.get(name)} and is now "
+                f"{value}. Use the same again or another --experiment_name, or pass --overwrite."
+            )
+
+
+def _record(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (ValueError, TypeError) as error:

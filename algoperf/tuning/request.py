@@ -15,22 +15,22 @@ MAX_TRIALS = 100_000
 class Request:
     workload: str
     submission_path: str
-    framework: str | None
-    scale: str | None
-    flavor: str
-    data_dir: Path | None
-    overrides: dict[str, str]
-    tuning_search_space: Path | None
-    num_tuning_trials: int
-    hparam_start_index: int | None
-    hparam_end_index: int | None
-    rng_seed: int | None
     experiment_dir: Path
     experiment_name: str
-    overwrite: bool
-    resume_last_run: bool
-    options: TrialOptions
-    flags: dict[str, Any]  # As given, for the record.
+    framework: str | None = None
+    scale: str | None = None
+    flavor: str = "v1.0"
+    data_dir: Path | None = None
+    overrides: dict[str, str] = dataclasses.field(default_factory=dict)
+    tuning_search_space: Path | None = None
+    num_tuning_trials: int = 1
+    hparam_start_index: int | None = None
+    hparam_end_index: int | None = None
+    rng_seed: int | None = None
+    overwrite: bool = False
+    resume_last_run: bool = False
+    options: TrialOptions = dataclasses.field(default_factory=TrialOptions)
+    flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # As given, for the record.
 
     def __post_init__(self) -> None:
         name = PurePath(self.experiment_name)

@@ -1,7 +1,6 @@
 """Runs a model over an evaluation split in padded batches, so that each example counts once."""
 
 import contextlib
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from algoperf import spec
 from algoperf.data.dataset import EvalRows
-from algoperf.data.stream import Stream
+from algoperf.ranks import team
 from algoperf.workload.workload import Workload
 
 # From the model's outputs and the batch to a value for each example, in either framework.
@@ -40,11 +39,13 @@ class OverBatches:
         """Returns each scalar's sum in float64, and each other tensor's rows end to end."""
         workload, devices = self._workload, len(self._workload.backend.devices())
         size = min(size, devices * self._most_rows, -(-len(rows) // devices) * devices)
-        batches = Stream(functools.partial(workload.read, rows, size=size), size, len(rows))
-        with contextlib.closing(batches):
-            results = [self._apply(params, state, batch) for batch in batches]
+        results = []
+        with contextlib.closing(workload.batches(rows, size, len(rows))) as batches:
+            for batch in batches:
+                results.append(self._apply(params, state, batch))
+                team.current().work_done += 1
         # Read only now, so that the device never waits for the host.
-        columns = ([*map(workload.backend.to_host, each)] for each in zip(*results, strict=True))
+        columns = ([*map(workload.backend.gather, each)] for each in zip(*results, strict=True))
         return [np.concatenate(x) if x[0].ndim else np.sum(x, dtype=np.float64) for x in columns]
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import importlib.util
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +16,7 @@ from algoperf.data.locate import find_store
 from algoperf.data.store import Store
 from algoperf.data.stream import Stream
 from algoperf.errors import InputError, unknown
+from algoperf.ranks import team
 from algoperf.workload.definition import SCALES, Definition
 from algoperf.workload.flavors import Flavor, get_flavor
 from algoperf.workload.registry import get_definition
@@ -169,22 +170,44 @@ class Workload(spec.Workload):
         if split == "train":
             seed = self.backend.seed_of(rng)
             rows = self.definition.dataset.train_rows(store, self.settings.model, seed, size)
-            return Stream(lambda start: self.read(rows, start, size), size)
+            return self.batches(rows, size)
         examples = self._eval_rows(store, split)
         cycle = -(-len(examples) // size) * size
-        return Stream(lambda start: self.read(examples, start % cycle, size), size)
+        return self.batches(examples, size, where=lambda position: position % cycle)
 
-    def read(self, rows: TrainRows | EvalRows, start: int, size: int) -> spec.Batch:
-        """Returns the global batch that begins at `start`, on the devices."""
+    def batches(
+        self,
+        rows: TrainRows | EvalRows,
+        size: int,
+        end: float = math.inf,
+        where: Callable[[int], int] = int,
+    ) -> Stream:
+        """Returns global batches on the devices. `where` maps a position to its first row."""
+
+        def place(position: int) -> spec.Batch:
+            return self.backend.to_device(self._own_rows(rows, where(position), size))
+
+        if len(self.backend.devices()) == 1:
+            return Stream(lambda position: self._finish(place(position)), size, end)
+        # Mixup passes rows between devices, and all must take such steps in the same order.
+        return Stream(place, size, end, self._finish)
+
+    def _own_rows(self, rows: TrainRows | EvalRows, start: int, size: int) -> spec.Batch:
+        """Reads this rank's share of the global batch that begins at `start`."""
+        ranks = team.current()
+        count = size // ranks.size
+        begin = start + ranks.rank * count
         if join := self.definition.dataset.join:
             share = size // len(self.backend.devices())
-            shares = [rows.batch(first, share) for first in range(start, start + size, share)]
-            return self.to_device(join(shares, 0))
-        return self.to_device(rows.batch(start, size))
+            shares = [rows.batch(first, share) for first in range(begin, begin + count, share)]
+            return join(shares, ranks.rank * len(shares) if self.backend.has_global_arrays else 0)
+        return rows.batch(begin, count)
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
-        """Turns the data set's compact batch into the one that submissions and models see."""
-        placed = self.backend.to_device(batch)
+        """Turns this rank's compact rows into the batch that submissions and models see."""
+        return self._finish(self.backend.to_device(batch))
+
+    def _finish(self, placed: spec.Batch) -> spec.Batch:
         return self._expand(placed) if self._expand else placed
 
     def _open(self, data_dir: DataDir) -> Store:
@@ -216,6 +239,7 @@ class Workload(spec.Workload):
     ) -> dict[str, float]:
         """Returns the metrics of all splits. Each example counts once, whatever the batch size."""
         store, metrics = self._open(data_dir), dict[str, float]()
+        params = self.backend.agreed(params)
         for prefix, split in EVAL_SPLITS.items():
             rows = self._eval_rows(store, split)
             found = self.definition.test_placeholders

@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
-import io
+import enum
+import random
+import threading
 
 import numpy as np
 import pytest
@@ -19,6 +21,14 @@ Pair = collections.namedtuple("Pair", "first second")
 @dataclasses.dataclass(frozen=True)
 class Holder:
     value: object
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Slotted:
+    value: object
+
+
+Mode = enum.Enum("Mode", "EARLY LATE")
 
 
 @pytest.mark.parametrize("algorithm", ["nadamw", "shampoo"])
@@ -39,23 +49,6 @@ def test_a_limit_below_the_resumed_step_takes_no_step(run, submit, stage):
     (run(path, *SHORT, "-m", 6, "--resume_last_run").trial() / "result.json").unlink()
     outcome = run(path, *SHORT, "-m", 2, "--resume_last_run")
     assert (outcome.result["global_step"], outcome.column("global_step")) == (6, [1, 4, 6])
-
-
-def test_a_signal_saves_at_the_next_step(run, submit, stage):
-    path = submit("""
-        import signal, stage
-
-        def update_params(current_param_container, global_step, **others):
-            stage.seen.append(global_step)
-            stage.now += 1
-            if global_step == 5:
-                signal.raise_signal(signal.SIGTERM)
-            return None, current_param_container, None
-    """)
-    outcome = run(path, *SHORT)
-    assert (outcome.code, outcome.result["status"]) == (1, "interrupted")
-    assert run(path, *SHORT, "--resume_last_run").result["submission_seconds"] == 12
-    assert stage.seen == list(range(12))
 
 
 def test_a_torn_checkpoint_falls_back_and_the_logs_with_it(run, submit, stage):
@@ -82,11 +75,11 @@ def test_resuming_as_something_else_is_refused(run, submit, stage):
 
 @pytest.mark.parametrize(
     ("flag", "kept"),
-    [("--nosave_checkpoints", []), ("--save_intermediate_checkpoints=false", [12])],
+    [("--nosave_checkpoints", []), ("--save_intermediate_checkpoints=false", [12, 8])],
 )
 def test_checkpoint_flags(run, submit, stage, flag, kept):
     found = run(submit(), *SHORT, flag).trial().glob("checkpoint*")
-    assert [path.name for path in found] == [f"checkpoint_{step}" for step in kept]
+    assert sorted(path.name for path in found) == [f"checkpoint_{step}" for step in kept]
 
 
 def test_any_nested_state_comes_back(tmp_path, framework):
@@ -115,11 +108,39 @@ def test_any_nested_state_comes_back(tmp_path, framework):
     assert [to_numpy(each[0] == i + 1) for i, each in enumerate(tensors)] == [True] * 3
 
 
-def test_state_that_cannot_be_saved_refuses_a_resume_and_not_the_run(tmp_path):
-    backend, kept = load_backend("pytorch"), io.StringIO()
-    checkpoint.save(tmp_path, 1, {"log": kept}, backend, keep_older=True)
-    with pytest.raises(InputError, match=r"state\['log'\]"):
-        checkpoint.restore(tmp_path, {"log": io.StringIO()}, backend)
+def test_generators_slots_and_enums_come_back(tmp_path):
+    import torch
+
+    def state(seed):
+        generators = [np.random.default_rng(seed), np.random.RandomState(seed), random.Random(seed)]
+        others = {"torch": torch.Generator().manual_seed(seed), "lock": threading.Lock()}
+        kinds = {"slots": Slotted(seed), "mode": list(Mode)[seed], "bytes": bytes([seed])}
+        return {"host": generators, "dtypes": [np.dtype("f4"), torch.float32]} | others | kinds
+
+    def draw(state):
+        numbers = [each.random() for each in state["host"]]
+        return numbers, torch.rand((), generator=state["torch"]).item()
+
+    backend, saved = load_backend("pytorch"), state(1)
+    draw(saved)
+    checkpoint.save(tmp_path, 1, saved, backend, keep_older=True)
+    found = checkpoint.restore(tmp_path, state(0), backend)
+    assert draw(found) == draw(saved)
+    assert (found["slots"], found["mode"], found["bytes"]) == (Slotted(1), Mode.LATE, b"\1")
+    assert Mode.EARLY.name == "EARLY"
+
+
+def test_state_that_cannot_be_saved_is_refused_at_the_first_step(run, submit, stage):
+    path = submit("def init_optimizer_state(*arguments): return {'rates': (x for x in [1])}")
+    run(path, *SHORT).assert_refused("generator", "--nosave_checkpoints")
+    assert run(path, *SHORT, "--nosave_checkpoints", "--overwrite").code == 0
+
+
+def test_state_that_a_fresh_trial_cannot_take_is_named(tmp_path):
+    backend = load_backend("pytorch")
+    checkpoint.save(tmp_path, 1, {"late": Holder(1)}, backend, keep_older=True)
+    with pytest.raises(InputError, match=r"state\['late'\]"):
+        checkpoint.restore(tmp_path, {"late": None}, backend)
 
 
 def test_an_existing_trial_is_never_replaced_unasked(run, submit, stage):

@@ -80,7 +80,7 @@ def test_list_names_workloads_algorithms_and_flavors(cli):
         (["--num_tuning_trials=5", "--hparam_start_index=5"], ["--hparam_start_index=5", "0 to 4"]),
         (["--hparam_end_index=2"], ["--hparam_end_index=2", "at most 1"]),
         (["--tuning_ruleset=self", "-t", "space.json"], ["--tuning_search_space"]),
-        (["--use_wandb"], ["--use_wandb"]),
+        (["--processes=3"], ["batch_size 8", "3 devices"]),
         (["--config.stephint=1"], ["'stephint'", "step_hint"]),
         (["--config.step_hint=many"], ["step_hint", "int"]),
         (["--config.step_hint=true"], ["step_hint", "int"]),
@@ -118,9 +118,9 @@ def test_a_misspelt_hyperparameter_of_a_shipped_algorithm_is_refused(run, tmp_pa
     run("nadamw", "-t", tmp_path / "space.json").assert_refused("space.json", "'learning_rate'")
 
 
-def test_several_processes_are_refused(run, monkeypatch):
+def test_a_launchers_variables_must_be_whole(run, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    run("nadamw").assert_refused("WORLD_SIZE=2")
+    run("nadamw").assert_refused("RANK is not set", "WORLD_SIZE")
 
 
 @pytest.mark.parametrize("spelling", ["{}/v1.2/my-entry/a.b.py", "./v1.2/my-entry/a.b.py"])

@@ -31,7 +31,14 @@ def test_a_trial_leaves_the_official_files(run, framework):
     names = {path.name.split(".tfevents")[0] for path in outcome.trial().iterdir()}
     assert names == {
         *("hparams.json", "flags_0.json", "meta_data_0.json", "result.json", "events.out"),
-        *("measurements.csv", "eval_measurements.csv", "checkpoint_1", "checkpoint_3"),
+        *(
+            "measurements.csv",
+            "eval_measurements.csv",
+            "checkpoint_1",
+            "checkpoint_3",
+            "submission.py",
+            "submission.zip",
+        ),
     }
     assert list(outcome.rows()[0]) == OFFICIAL_COLUMNS.split()
     first, *_, last = outcome.rows("measurements.csv")

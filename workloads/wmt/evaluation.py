@@ -12,6 +12,7 @@ from sacrebleu.metrics.bleu import BLEU
 
 from algoperf import spec
 from algoperf.backend import FRAMEWORKS
+from algoperf.ranks import team
 from algoperf.workload.workload import Workload
 from workloads.datasets.tokenizer import EOS
 from workloads.datasets.wmt.rows import SingleRows
@@ -33,13 +34,17 @@ class Evaluator:
         self._scorers: dict[SingleRows, BLEU] = {}
 
     def __call__(self, params: Any, state: Any, rows: SingleRows, size: int) -> dict[str, float]:
-        sums, translations = [], dict[int, list[int]]()
+        backend, ranks = self._workload.backend, team.current()
+        sums, own, own_params = [], dict[int, list[int]](), backend.for_this_rank(params)
         for indices, batch in self._batches(rows, size):
             sums.append(self._sums(params, state, self._workload.to_device(batch)))
-            # Filler rows come last, so `zip` leaves them out.
-            found = self.translate(params, batch["inputs"])
-            translations.update(zip(indices, found, strict=False))
-        loss, hits, tokens = np.sum([[float(term) for term in terms] for terms in sums], axis=0)
+            # A search takes its own course, so each rank does its own. Filler rows come last,
+            # where `zip` leaves them out.
+            own.update(zip(indices, self.translate(own_params, batch["inputs"]), strict=False))
+            ranks.work_done += 1
+        terms = [[float(backend.gather(term)) for term in each] for each in sums]
+        loss, hits, tokens = np.sum(terms, axis=0)
+        translations = {index: ids for part in ranks.gather(own) for index, ids in part.items()}
         # As in the official logs, a translation that never ends is cut to its first token.
         ended = (ids if EOS in ids else ids[:1] for _, ids in sorted(translations.items()))
         bleu = self._scorer(rows).corpus_score([*map(rows.tokenizer.decode, ended)], None)
@@ -58,14 +63,18 @@ class Evaluator:
         return loss["summed"], hits.sum(), loss["n_valid_examples"]
 
     def _batches(self, rows: SingleRows, size: int) -> Iterator[tuple[np.ndarray, spec.Batch]]:
-        """Sizes are rounded up to powers of two, so that JAX compiles few shapes."""
-        lengths = rows.lengths()
-        by_length = np.argsort(lengths, kind="stable")
-        size = min(size, _power_of_two(len(rows)))
+        """Yields this rank's rows. Sizes are powers of two, so that JAX compiles few shapes."""
+        lengths, ranks = rows.lengths(), team.current()
+        by_length, devices = (
+            np.argsort(lengths, kind="stable"),
+            len(self._workload.backend.devices()),
+        )
+        size = min(size, devices * _power_of_two(-(-len(rows) // devices)))
         for start in range(0, len(rows), size):
             indices = by_length[start : start + size]
             width = _power_of_two(max(int(lengths[indices[-1]]), NARROWEST_BATCH))
-            yield indices, rows.padded(indices, size, min(width, self._config.max_length))
+            own = indices[ranks.rank :: ranks.size]
+            yield own, rows.padded(own, size // ranks.size, min(width, self._config.max_length))
 
     def _scorer(self, rows: SingleRows) -> BLEU:
         if rows not in self._scorers:
