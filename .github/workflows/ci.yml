@@ -15,3 +15,4 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash .ci/run
+      - run: shellcheck .ci/* docker/*.sh benchmarks/*.sh

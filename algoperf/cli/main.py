@@ -15,13 +15,14 @@ COMMANDS = {
     "score": "turn logs into times to target and benchmark scores",
     "report": "turn logs into one HTML page, with figures and tables for a paper",
     "rcp": "record and check reference convergence points",
+    "regression": "tell whether an algorithm still trains as it did",
     "list": "show the workloads, algorithms and flavors",
 }
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
 def usage() -> str:
-    lines = [f"  {name:<9}{purpose}" for name, purpose in COMMANDS.items()]
+    lines = [f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items()]
     return "\n".join(["usage: algoperf COMMAND [--help]", "", *lines])
 
 
