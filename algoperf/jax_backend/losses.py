@@ -45,6 +45,12 @@ def mean_absolute_error(
     return _summed(jnp.abs(outputs - targets).reshape(len(targets), -1).mean(-1), mask)
 
 
+def mean_squared_error(
+    targets: jax.Array, outputs: jax.Array, mask: jax.Array | None, smoothing: float
+) -> dict[str, jax.Array]:
+    return _summed(jnp.square(outputs - targets).reshape(len(targets), -1).mean(-1), mask)
+
+
 def click_cross_entropy(
     labels: jax.Array, logits: jax.Array, mask: jax.Array | None, smoothing: float
 ) -> dict[str, jax.Array]:
@@ -78,6 +84,7 @@ LOSSES: dict[str, Callable[..., dict[str, jax.Array]]] = {
     "softmax_cross_entropy": softmax_cross_entropy,
     "token_cross_entropy": token_cross_entropy,
     "mean_absolute_error": mean_absolute_error,
+    "mean_squared_error": mean_squared_error,
     "click_cross_entropy": click_cross_entropy,
     "multitask_cross_entropy": multitask_cross_entropy,
     "ctc": ctc,

@@ -20,7 +20,7 @@ from algoperf.run.provenance import code_state
 from algoperf.run.submission import find_source
 from algoperf.scoring.rcp.entries import Entry, add_entries, read_entries
 from algoperf.workload.flavors import V1_0
-from algoperf.workload.registry import get_definition
+from algoperf.workload.registry import PROBE, get_definition
 
 CURVES, POINTS = "curves.json", "rcps.json"
 Task = tuple[Cell, Any, Callable[[], Finding]]  # With the name of its check.
@@ -41,6 +41,7 @@ def find_cells(
     shipped, names = shipped_algorithms(), dict.fromkeys(workloads or V1_0.budgets)
     if against is not None and against not in shipped:
         raise unknown("algorithm", against, shipped)
+    names.pop(PROBE, None)
     scales = {name: scale_of(get_definition(name).dataset, data_dir) for name in names}
     each_installed = submission in shipped and framework is None
     frameworks = [*filter(backend.is_installed, backend.FRAMEWORKS)] if each_installed else []
@@ -49,6 +50,7 @@ def find_cells(
         if (reference := shipped.get(against or "", source.algorithm)) is None:
             raise InputError(f"say which algorithm {source.path} is, as in --against shampoo.")
         device = in_fresh_process(_device, source.framework)  # This one must not hold a GPU.
+        cells.append(Cell(source, reference, PROBE, "mini", None, device))
         cells += [Cell(source, reference, x, scale or scales[x], data_dir, device) for x in names]
     return cells
 
@@ -69,7 +71,7 @@ class Session:
         tasks: list[Task] = []
         for cell in self._cells:
             wanted: dict[str, Any] = {"curve": (curves.check, self._curves.get(cell.name))}
-            if with_convergence:
+            if with_convergence and cell.workload != PROBE:
                 entry = convergence.find_entry(self._entries, cell)
                 wanted["convergence"] = convergence.check, entry
             for name, (function, reference) in wanted.items():
@@ -102,10 +104,10 @@ class Session:
             return Finding(cell, "convergence", "recorded", f"{needed} steps to target.")
 
         self._references.mkdir(parents=True, exist_ok=True)
-        wanted = {"curve": curve} | ({"convergence": point} if seeds else {})
-        findings = self._carry_out(
-            [(x, name, functools.partial(f, x)) for name, f in wanted.items() for x in self._cells]
-        )
+        tasks: list[Task] = [(x, "curve", functools.partial(curve, x)) for x in self._cells]
+        with_target = [cell for cell in self._cells if seeds and cell.workload != PROBE]
+        tasks += [(x, "convergence", functools.partial(point, x)) for x in with_target]
+        findings = self._carry_out(tasks)
         curves.add_curves(self._references / CURVES, new_curves)
         if new_entries:
             new_entries.sort(key=lambda entry: entry.name)

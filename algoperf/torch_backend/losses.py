@@ -44,6 +44,12 @@ def mean_absolute_error(
     return _summed((outputs - targets).abs().flatten(1).mean(-1), mask)
 
 
+def mean_squared_error(
+    targets: torch.Tensor, outputs: torch.Tensor, mask: torch.Tensor | None, smoothing: float
+) -> dict[str, torch.Tensor]:
+    return _summed((outputs - targets).square().flatten(1).mean(-1), mask)
+
+
 def click_cross_entropy(
     labels: torch.Tensor, logits: torch.Tensor, mask: torch.Tensor | None, smoothing: float
 ) -> dict[str, torch.Tensor]:
@@ -82,6 +88,7 @@ LOSSES: dict[str, Callable[..., dict[str, torch.Tensor]]] = {
     "softmax_cross_entropy": softmax_cross_entropy,
     "token_cross_entropy": token_cross_entropy,
     "mean_absolute_error": mean_absolute_error,
+    "mean_squared_error": mean_squared_error,
     "click_cross_entropy": click_cross_entropy,
     "multitask_cross_entropy": multitask_cross_entropy,
     "ctc": ctc,

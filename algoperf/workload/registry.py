@@ -13,6 +13,7 @@ from algoperf.workload.definition import Definition
 from algoperf.workload.official_targets import OFFICIAL_TARGETS
 
 MINI_TARGETS = Path(__file__).with_name("mini_targets.json")
+PROBE = "probe"  # `algoperf regression` runs it. It is no benchmark, so it is not listed.
 ENTRY_POINT_GROUP = "algoperf.workloads"
 # Each base workload's module. Its `DEFINITIONS` holds the base and its variants, whose names
 # begin with the base's.
@@ -79,6 +80,9 @@ def all_definitions() -> list[Definition]:
 
 
 def get_definition(name: str) -> Definition:
+    if name == PROBE:
+        probe: Definition = importlib.import_module("workloads.probe.definition").PROBE
+        return probe
     for base in filter(name.startswith, _bases()):
         for definition in _family(base):
             if definition.name == name:
