@@ -29,9 +29,13 @@ PREFIX = "checkpoint_"
 KEPT = 2  # The newest, and one to fall back on.
 
 
-def steps(folder: Path) -> list[int]:
+class DamagedError(Exception):
+    """Takes the file."""
+
+
+def steps(folder: Path, ranks: str = "") -> list[int]:
     """Newest first."""
-    names = (path.name.removeprefix(PREFIX) for path in folder.glob(f"{PREFIX}*"))
+    names = (path.name.partition(PREFIX)[2] for path in folder.glob(f"{ranks}{PREFIX}*"))
     return sorted(map(int, filter(str.isdecimal, names)), reverse=True)
 
 
@@ -54,7 +58,8 @@ def save(folder: Path, step: int, state: Any, backend: Backend, keep_older: bool
         _write(_path(folder, step, 0), header, flattener.arrays)
         # Only now that the new one is whole. Later ones are those that a resume passed over.
         earlier = [each for each in steps(folder) if each <= step]
-        for other in set(steps(folder)) - set(earlier if keep_older else earlier[:KEPT]):
+        with_parts = {*steps(folder), *steps(folder, "rank*_")}
+        for other in with_parts - set(earlier if keep_older else earlier[:KEPT]):
             remove(folder, other)
 
 
@@ -89,30 +94,26 @@ def restore(folder: Path, fresh: Any, backend: Backend) -> Any:
     ranks = team.current()
     for step in ranks.first(steps(folder)):
         with contextlib.ExitStack() as files:
-            found = _own_part(folder, step, files)
-            if damaged := [each for each in ranks.gather(_if_path(found)) if each]:
-                if ranks.rank == 0:
-                    terminal.warn(f"{damaged[0]} is damaged, and is passed over.")
-                continue
-            assert not isinstance(found, Path)
             try:
-                return Restorer(backend, found[1]).restore(found[0], fresh, "state")
+                (tree, arrays), damage = _own_part(folder, step, files), ""
+            except DamagedError as error:
+                damage = str(error)
+            if damage := max(ranks.gather(damage)):
+                if ranks.rank == 0:
+                    terminal.warn(f"{damage} is damaged, and is passed over.")
+                continue
+            try:
+                return Restorer(backend, arrays).restore(tree, fresh, "state")
             except MismatchError as error:
                 raise InputError(f"cannot resume from {_path(folder, step, 0)}: {error}.") from None
     return None
 
 
-def _if_path(value: object) -> Path | None:
-    return value if isinstance(value, Path) else None
-
-
 def _own_part(
     folder: Path, step: int, files: contextlib.ExitStack
-) -> tuple[Any, Mapping[str, np.ndarray]] | Path:
-    """Returns this rank's tree and arrays, or the file that is damaged."""
+) -> tuple[Any, Mapping[str, np.ndarray]]:
+    """Returns this rank's tree and arrays."""
     ranks, path = team.current(), _path(folder, step, 0)
-    if not _is_whole(path):
-        return path
     header, arrays = files.enter_context(_opened(path))
     with_files = header.get("ranks_with_files", [])
     if with_files and header["ranks"] != ranks.size:
@@ -122,17 +123,18 @@ def _own_part(
         )
     if ranks.rank not in with_files:
         return header["state"], arrays
-    if not _is_whole(path := _path(folder, step, ranks.rank)):
-        return path
+    path = _path(folder, step, ranks.rank)
     own_header, own = files.enter_context(_opened(path))
     if own_header["id"] != header["id"]:  # Of an attempt that was killed before rank 0 wrote.
-        return path
+        raise DamagedError(path)
     borrowed = {name: arrays[theirs] for name, theirs in own_header["borrowed"].items()}
     return own_header["state"], collections.ChainMap(borrowed, own)
 
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+    if not _is_whole(path):
+        raise DamagedError(path)
     with np.load(path, allow_pickle=False) as arrays:
         try:
             header = json.loads(arrays["header"].tobytes())

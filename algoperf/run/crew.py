@@ -128,7 +128,7 @@ def _follow(place: Place, leader: Link, timeout: float) -> list[Result]:
             while (message := leader.receive(timeout))[0] not in ("results", "error"):
                 if message[0] == "trial":
                     if child:
-                        child.kill()
+                        child.kill(after=launch.SECONDS_TO_EXIT)
                     child = launch.start_rank(message[1][0], place, message[1][1])
                     leader.send("started")
                     if is_stopping:
@@ -139,7 +139,7 @@ def _follow(place: Place, leader: Link, timeout: float) -> list[Result]:
             raise ConnectionError("rank 0 died.") from None
         finally:
             if child:
-                child.kill()
+                child.kill(after=launch.SECONDS_TO_EXIT)
         return _end_as_the_leader_did(place, message[1])
 
 

@@ -1,7 +1,6 @@
 """Runs a trial on one rank or on several, each of which is then a fresh process."""
 
 import contextlib
-import dataclasses
 import os
 import sys
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from algoperf.run.hub import Hub, RankError
 from algoperf.run.plan import TrialPlan
 from algoperf.run.process import Child, on_stop_signal
 
-SECONDS_TO_EXIT = 30  # For a rank that has done its work.
+SECONDS_TO_EXIT = 5  # For a rank that has done its work.
 
 
 def on_this_node(plan: TrialPlan) -> result.Result:
@@ -48,14 +47,13 @@ def lead(
             failure = error
         else:
             for child in children.values():
-                child.process.join(SECONDS_TO_EXIT)
+                child.kill(after=SECONDS_TO_EXIT)
             return outcome
+    if finished := result.read_if_final(plan):  # The trouble came only as the ranks left.
+        return finished
     if failure.details:
         print(failure.details, file=sys.stderr, flush=True)
-    crash = result.Result.of(plan, "error")
-    crash = dataclasses.replace(crash, error=str(failure), global_step=failure.step)
-    crash.write(plan)
-    return crash
+    return result.write_crash(plan, str(failure), failure.step)
 
 
 def start_rank(plan: TrialPlan, place: Place, leader: Address) -> Child:

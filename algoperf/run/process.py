@@ -15,18 +15,23 @@ from algoperf.ranks.link import in_background
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 _reactions: list[Callable[[int], None]] = []
+_received: list[int] = []  # Since the outermost of them began.
 
 
 @contextlib.contextmanager
 def on_stop_signal(react: Callable[[int], None]) -> Iterator[None]:
     """Calls `react` with a stop signal's number, as do the contexts that this one is within.
 
-    A second Ctrl-C raises KeyboardInterrupt as usual.
+    It is also told of those that they got earlier. A second Ctrl-C raises KeyboardInterrupt.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+    if not _reactions:
+        _received.clear()
     _reactions.append(react)
+    for earlier in list(_received):
+        react(earlier)
     previous = {number: signal.signal(number, _handle) for number in STOP_SIGNALS}
     blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
@@ -43,6 +48,7 @@ def on_stop_signal(react: Callable[[int], None]) -> Iterator[None]:
 def _handle(number: int, frame: Any) -> None:
     if number == signal.SIGINT:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    _received.append(number)
     for react in _reactions:
         react(number)
 
@@ -74,7 +80,9 @@ class Child:
     def stop(self, number: int | None = None) -> None:
         self.process.terminate()
 
-    def kill(self) -> None:
+    def kill(self, after: float = 0) -> None:
+        """Unless it ends by itself within so many seconds."""
+        self.process.join(after)
         self.process.kill()
         self.process.join()
 

@@ -129,9 +129,9 @@ class Result:
             case "diverged":
                 return f"diverged: the weights are not finite after {spent}. Target not reached."
             case "failed":
-                return f"failed after {self.global_step:,} steps: {self.error}"
+                return f"failed: {self.error}"
             case "interrupted":
-                return f"interrupted after {spent}. To go on, pass its -e and --resume_last_run."
+                return f"interrupted after {spent}."
 
 
 def _status(stopped_by: Stop, has_reached: bool, plan: TrialPlan) -> Status:
@@ -158,8 +158,8 @@ def time_to_beat(plan: TrialPlan) -> float:
     return min((rival.time_to_target for rival in rivals), default=math.inf)
 
 
-def write_crash(plan: TrialPlan, cause: str) -> Result:
-    crash = dataclasses.replace(Result.of(plan, "error"), error=cause)
+def write_crash(plan: TrialPlan, cause: str, step: int = 0) -> Result:
+    crash = dataclasses.replace(Result.of(plan, "error"), error=cause, global_step=step)
     crash.write(plan)
     return crash
 

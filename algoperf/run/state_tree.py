@@ -165,7 +165,10 @@ class Restorer:
             case kind if kind in SEQUENCES:
                 return self._sequence(SEQUENCES[kind], node["items"], fresh, path)
             case "state_dict" if _has_state_dict(fresh):
-                fresh.load_state_dict(self.restore(node["state"], fresh.state_dict(), path))
+                saved = self.restore(node["state"], fresh.state_dict(), path)
+                fresh.load_state_dict(saved)
+                if hasattr(fresh, "param_groups"):
+                    self._undo_casts(fresh.state_dict().get("state", {}), saved.get("state", {}))
                 return fresh
             case "object" if hasattr(fresh, "__dict__") or hasattr(fresh, "__slots__"):
                 for name, value in self.restore(node["state"], _attributes(fresh), path).items():
@@ -179,6 +182,14 @@ class Restorer:
             case "opaque" if _without_address(node["repr"]) == _without_address(repr(fresh)):
                 return fresh
         raise MismatchError(f"{path} cannot be rebuilt from what init_optimizer_state returns")
+
+    def _undo_casts(self, loaded: dict[Any, Any], saved: dict[Any, Any]) -> None:
+        """A PyTorch optimizer casts the state that it loads to the type of its parameters."""
+        for index, own in loaded.items():
+            for name, value in saved.get(index, {}).items() if isinstance(own, dict) else ():
+                is_kept = self._backend.is_tensor(value) and self._backend.is_tensor(own.get(name))
+                if is_kept and own[name].dtype != value.dtype:
+                    own[name] = value
 
     def _array(self, node: dict[str, Any]) -> np.ndarray:
         try:

@@ -149,7 +149,8 @@ class TorchBackend:
         use_running_average: bool | None,
         dropout_rate: float,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
-        if params.training != train:
+        # Evaluation switches the mode of the module inside DDP's wrapper, and not the wrapper's.
+        if params.training != train or distributed.inner(params).training != train:
             params.train(train)
         if use_running_average is not None:
             raise ValueError("use_running_average_bn is for JAX. In PyTorch the mode decides.")

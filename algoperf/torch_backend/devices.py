@@ -26,7 +26,8 @@ def to_device(array: np.ndarray) -> torch.Tensor:
     """Integers travel narrow and are widened on the device to int64, which PyTorch indexes with."""
     tensor = torch.from_numpy(array)
     if device().type == "cuda":
-        tensor = tensor.pin_memory().to(device(), non_blocking=True)
+        with torch.cuda.device(device()):  # In a loader's thread, pinning would go by GPU 0.
+            tensor = tensor.pin_memory().to(device(), non_blocking=True)
     return tensor.long() if tensor.dtype == torch.int32 else tensor
 
 

@@ -93,6 +93,10 @@ def unwrap(model: torch.nn.Module) -> torch.nn.Module:
     if team.current().size > 1:
         for buffer in model.buffers():
             dist.broadcast(buffer, 0)
+    return inner(model)
+
+
+def inner(model: torch.nn.Module) -> torch.nn.Module:
     return model.module if isinstance(model, DistributedDataParallel) else model
 
 

@@ -49,6 +49,11 @@ def plan_trials(request: Request, call: Callable[..., Any], ranks: int | None) -
     name = draft.definition.name
     terminal.say(draft.heading(name, request.data_dir))
     needs = call(find_needs, draft.source, [name])[name]
+    if 0 < needs.gpus < (request.options.processes or 1):
+        raise InputError(
+            f"--processes={request.options.processes} needs as many GPUs, and there are "
+            f"{needs.gpus}. To try it on the CPU, set CUDA_VISIBLE_DEVICES to nothing."
+        )
     plans = draft.plans(needs)
     check_device_count(plans[0].settings, ranks or needs.devices)
     draft.folders.claim(plans)
@@ -76,6 +81,7 @@ def _run_all(plans: list[TrialPlan], run: RunTrial) -> list[result.Result]:
             results.append(outcome := run_trial(plan, run))
             terminal.say(f"{plan.folder.name}: {outcome.verdict()}\nLogs: {plan.folder}")
             if outcome.status == "interrupted":
+                terminal.say("To go on, pass its -e and --resume_last_run.")
                 break
     if len(results) > 1:
         terminal.say(result.summary(results))

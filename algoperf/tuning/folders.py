@@ -10,6 +10,7 @@ import algoperf
 from algoperf.errors import InputError
 from algoperf.run import provenance
 from algoperf.run.plan import TrialPlan
+from algoperf.run.result import Result
 from algoperf.tuning import locks
 from algoperf.tuning.request import Request
 
@@ -50,6 +51,7 @@ class Folders:
                 shutil.rmtree(path)
         for plan in plans:
             check_resumable(plan)
+            Result.read(plan.folder)  # Raises if it is damaged.
         self.workload.mkdir(parents=True, exist_ok=True)
 
 

@@ -91,8 +91,7 @@ class _Pool:
             self._count(f"{label(plan.folder)}: refused: {error}")
         else:
             more = f" See {plan.folder / OUTPUT}" if outcome.status == "failed" else ""
-            verdict = "saved." if outcome.status == "interrupted" else outcome.verdict()
-            self._count(f"{label(plan.folder)}: {verdict}{more}")
+            self._count(f"{label(plan.folder)}: {outcome.verdict()}{more}")
         return outcome
 
     def _count(self, line: str | None) -> None:

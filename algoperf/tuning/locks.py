@@ -43,3 +43,5 @@ def is_running(trial: Path) -> bool:
             return False
     except filelock.Timeout:
         return True
+    except PermissionError:  # Someone else's study can still be looked at.
+        return False

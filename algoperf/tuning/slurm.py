@@ -103,6 +103,13 @@ def _is_idle(plan: TrialPlan) -> bool:
     return result.read_if_final(plan) is None and not locks.is_running(plan.folder)
 
 
+def _own_job() -> str:
+    """One task of an array has the array's own id, which would name them all."""
+    if task := os.environ.get("SLURM_ARRAY_TASK_ID"):
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{task}"
+    return os.environ["SLURM_JOB_ID"]
+
+
 def _job(plan: TrialPlan) -> None:
     """What each task of a job runs. After a preemption, Slurm itself starts it again."""
     place, saved_before = Place.from_environment(), checkpoint.steps(plan.folder)[:1]
@@ -122,6 +129,6 @@ def _job(plan: TrialPlan) -> None:
     # A job that got nowhere would get nowhere again.
     has_moved_on = checkpoint.steps(plan.folder)[:1] > saved_before
     if outcome.status == "interrupted" and signal.SIGUSR1 in received and has_moved_on:
-        subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], check=True)
+        subprocess.run(["scontrol", "requeue", _own_job()], check=True)
     elif not outcome.is_final:
         sys.exit(1)

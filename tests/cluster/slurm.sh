@@ -7,10 +7,12 @@ set -euo pipefail
 mkdir -p "$1"/{state,spool}
 folder=$(realpath "$1")
 host=$(hostname -s)
+# The daemons listen on the address of the host's name.
+[[ $(getent ahostsv4 "$host") == 127.* ]] || { echo "$host is not loopback" >&2 && exit 1; }
 export SLURM_CONF=$folder/slurm.conf
 cat >"$SLURM_CONF" <<CONF
 ClusterName=test
-SlurmctldHost=$host(127.0.0.1)
+SlurmctldHost=$host
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket=$folder/munge.socket,cred_expire=5
@@ -28,9 +30,11 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=2,batch_sched_delay=0
 SlurmdParameters=config_overrides
-NodeName=$host NodeAddr=127.0.0.1 CPUs=2
+NodeName=$host CPUs=2
 PartitionName=main Nodes=ALL Default=YES State=UP
 CONF
+# No job is confined, and this plugin, unlike the newer one, then needs no systemd.
+echo CgroupPlugin=cgroup/v1 >"$folder/cgroup.conf"
 
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 (umask 077 && head -c 128 /dev/urandom >"$folder/munge.key")

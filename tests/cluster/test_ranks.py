@@ -106,6 +106,8 @@ WITNESS = """
                 "has_logger": workload.metrics_logger is not None,
             }
             note |= {"drawn": torch.rand(()).item(), "kind": type(model).__name__, "count": COUNT}
+        workload.model_fn(model, batch, None, mode, None, False)
+        assert all(layer.training for layer in model.modules())  # Also after an evaluation.
         print(json.dumps(note), file=NOTES)
         time.sleep(0.02 * RANK)  # The ranks' own clocks are far apart.
         return None, model, None

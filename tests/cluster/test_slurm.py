@@ -40,6 +40,7 @@ def slurm(enter, tmp_path, monkeypatch):
     """Returns a function that runs a command on the cluster's node."""
     need("munged", "slurmctld", "slurmd")
     folder = tmp_path / "s"
+    (tmp_path / "hosts").write_text("127.0.0.1 localhost nodea\n")
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
@@ -82,16 +83,11 @@ def test_a_study_survives_requeues(slurm, study, tmp_path):
     job, log = (first.parent / ".trial_1.job").read_text(), first / "output.log"
     slurm("scontrol", "release", job)
 
-    def wait_for(text, count):
-        wait_until(lambda: log.exists() and log.read_text().count(text) == count)
-
-    # As an administrator or a preemption does it, and as the warning of the time limit does.
-    for attempt, command in enumerate([("scontrol", "requeue"), ("scancel", "--signal=USR1")], 1):
-        wait_for("budget 200", attempt)
-        assert "1 running (>), 3 queued (q)" in study(*shape, "--status")
-        time.sleep(2)
-        slurm(*command, job)
-        wait_for("interrupted after", attempt)
+    wait_until(lambda: log.exists() and "step 1 " in log.read_text())
+    assert "1 running (>), 3 queued (q)" in study(*shape, "--status")
+    slurm("scontrol", "requeue", job)
+    wait_until(lambda: "resumed at step" in log.read_text())
+    assert "interrupted after" in log.read_text()
     (tmp_path / "slow").unlink()
     slurm("scontrol", "release", job.partition("_")[0], code=None)
     wait_until(lambda: not slurm("squeue", "--noheader"))
@@ -104,7 +100,6 @@ def test_a_study_survives_requeues(slurm, study, tmp_path):
             Outcome(0, "", "", runs / e / f"study_{number}") for e in ("mine", "local")
         )
         assert repeatable(on_slurm) == repeatable(local)
-    assert (first / "meta_data_2.json").exists()
     # The official scorer takes every name at these levels for a folder of logs.
     assert sorted(str(path.relative_to(runs)) for path in runs.glob("mine/*/*")) == [
         f"mine/study_{number}/mnist_pytorch" for number in (0, 1)
@@ -112,12 +107,18 @@ def test_a_study_survives_requeues(slurm, study, tmp_path):
     assert len(list(runs.glob("mine/*/*/trial_*/eval_measurements.csv"))) == 4
 
 
-def test_a_trial_can_be_several_tasks(slurm, study, tmp_path):
-    study("--studies=1", "--num_tuning_trials=1", "--slurm", "--sbatch_options=--ntasks=2")
+def test_a_trial_of_several_tasks_outlasts_the_time_limit(slurm, study, tmp_path):
+    (tmp_path / "slow").touch()
+    # Slurm may send the signal up to a minute early.
+    options = "--sbatch_options=--ntasks=2 --time=3 --signal=USR1@100"
+    study("--studies=1", "--num_tuning_trials=1", "--config.target=none", "--slurm", options)
+    log = tmp_path / "runs/mine/study_0/mnist_pytorch/trial_1/output.log"
+    wait_until(lambda: log.exists() and "interrupted after" in log.read_text())
+    (tmp_path / "slow").unlink()
     wait_until(lambda: not slurm("squeue", "--noheader"))
     outcome = Outcome(0, "", "", tmp_path / "runs/mine/study_0")
-    assert outcome.json("meta_data_0.json")["process_count"] == 2
-    assert outcome.result["status"] in ("reached", "missed")
+    assert outcome.json("meta_data_1.json")["process_count"] == 2
+    assert outcome.column("global_step") == [1, 50, 100, 150, 200]
 
 
 def test_srun_starts_the_ranks_of_a_run(slurm, tmp_path, framework):

@@ -130,6 +130,17 @@ def test_generators_slots_and_enums_come_back(tmp_path):
     assert Mode.EARLY.name == "EARLY"
 
 
+def test_an_optimizers_state_keeps_its_type(tmp_path):
+    import torch
+
+    backend = load_backend("pytorch")
+    saved, fresh = (torch.optim.SGD([torch.nn.Parameter(torch.ones(2))]) for _ in range(2))
+    saved.state[saved.param_groups[0]["params"][0]]["v"] = torch.ones(2, dtype=torch.bfloat16)
+    checkpoint.save(tmp_path, 1, saved, backend, keep_older=True)
+    (state,) = checkpoint.restore(tmp_path, fresh, backend).state.values()
+    assert state["v"].dtype == torch.bfloat16
+
+
 def test_state_that_cannot_be_saved_is_refused_at_the_first_step(run, submit, stage):
     path = submit("def init_optimizer_state(*arguments): return {'rates': (x for x in [1])}")
     run(path, *SHORT).assert_refused("generator", "--nosave_checkpoints")
