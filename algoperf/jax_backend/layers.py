@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from algoperf.jax_backend.convolution import convolve
+
 XAVIER = nn.initializers.xavier_uniform()
 CAUSAL_BLOCK = 256
 
@@ -20,7 +22,7 @@ def lecun_kernel(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32)
     return nn.initializers.lecun_normal()(key, matrix, dtype).reshape(shape)
 
 
-Conv = functools.partial(nn.Conv, kernel_init=lecun_kernel)
+Conv = functools.partial(nn.Conv, kernel_init=lecun_kernel, conv_general_dilated=convolve)
 
 
 def xavier_dense(width: int) -> nn.Dense:

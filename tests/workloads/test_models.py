@@ -151,6 +151,22 @@ def test_speech_obeys_the_mode_and_each_switch(framework):
     assert not hasattr(algoperf.get_workload("ogbg", framework), "use_specaug")
 
 
+@pytest.mark.parametrize("samples", [8000, 8160, 8320, 8480])
+@pytest.mark.parametrize("name", ["librispeech_conformer", "librispeech_deepspeech"])
+def test_skipping_padded_frames_changes_nothing(monkeypatch, name, samples):
+    def valid_logits(wide):
+        monkeypatch.setattr("workloads.speech.torch_layers.WIDE", wide)
+        logits, flags = map(to_numpy, workload.model_fn(model, batch, None, EVAL, None, False)[0])
+        return flags.shape, logits[flags == 0]
+
+    workload, model, _ = load(name, "pytorch")
+    paddings = np.float32(np.arange(samples) >= np.arange(0, 6000, 500)[:, None])
+    audio = np.random.default_rng(0).integers(-999, 999, paddings.shape).astype("f")
+    batch = workload.backend.to_device({"inputs": (audio, paddings)})
+    (shape, trimmed), (whole_shape, whole) = valid_logits(0), valid_logits(10**9)
+    assert shape == whole_shape and trimmed == pytest.approx(whole, abs=1e-4)
+
+
 @pytest.mark.parametrize("name", RAW_FILES)
 def test_metrics_do_not_depend_on_the_batch_size(prepare, name):
     (workload, params, state), store = load(name, "pytorch"), prepare(*RAW_FILES[name]).store

@@ -40,7 +40,7 @@ class Residual(nn.Module):
         y = self.bn1(self.conv1(x))  # type: ignore[operator]
         for number in range(2, self.depth + 1):
             y = getattr(self, f"bn{number}")(getattr(self, f"conv{number}")(self.activation(y)))
-        return self.activation(self.downsample(x) + y)
+        return self.activation(y.add_(self.downsample(x)))
 
 
 class Model(nn.Module):

@@ -7,7 +7,14 @@ from torch import Tensor, nn
 from algoperf import spec
 from algoperf.torch_backend.layers import attention, dropout
 from workloads.librispeech_conformer.config import MLP_RATIO, SOFTPLUS_TO_ONE, TAPS, Config
-from workloads.speech.torch_layers import FrontEnd, Subsample, batch_norm, layer_norm, linear
+from workloads.speech.torch_layers import (
+    FrontEnd,
+    Subsample,
+    batch_norm,
+    layer_norm,
+    linear,
+    outputs,
+)
 from workloads.speech.torch_layers import output_parameters as output_parameters
 
 
@@ -114,4 +121,4 @@ class Model(nn.Module):
         x = dropout(self.subsample.pos_encode(x), rate)
         for block in self.conformers:
             x = block(x, valid, rate)
-        return self.lin(self.ln(x)), 1 - valid[..., 0]
+        return outputs(self.lin(self.ln(x)), valid, batch)

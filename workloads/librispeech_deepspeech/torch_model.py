@@ -7,7 +7,14 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from algoperf import spec
 from algoperf.torch_backend.layers import dropout
 from workloads.librispeech_deepspeech.config import Config
-from workloads.speech.torch_layers import FrontEnd, Subsample, batch_norm, layer_norm, linear
+from workloads.speech.torch_layers import (
+    FrontEnd,
+    Subsample,
+    batch_norm,
+    layer_norm,
+    linear,
+    outputs,
+)
 from workloads.speech.torch_layers import output_parameters as output_parameters
 
 
@@ -78,4 +85,4 @@ class Model(nn.Module):
             for layer in layers:
                 y = layer(x, valid, argument)
                 x = x + y if self.residual else y
-        return self.lin(self.ln(x)), 1 - valid[..., 0]
+        return outputs(self.lin(self.ln(x)), valid, batch)

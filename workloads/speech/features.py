@@ -61,9 +61,13 @@ def constants() -> Constants:
     )
 
 
+def frame_count(samples: int) -> int:
+    return (samples - WINDOW - 1) // HOP + 1
+
+
 def log_mel(xp: Any, c: Constants, audio: Tensor, paddings: Tensor) -> tuple[Tensor, Tensor]:
     """Returns [batch, frame, bin] features, and [batch, frame] flags that are 1 on padding."""
-    count, half = (audio.shape[1] - WINDOW - 1) // HOP + 1, HOP // 2
+    count, half = frame_count(audio.shape[1]), HOP // 2
     x = (audio * (1 - paddings))[:, : (count - 1) * HOP + WINDOW] / FULL_SCALE
     # The window is 0 at a frame's first sample, so the whole signal can be emphasised at once.
     x = xp.concatenate([x[:, :1], x[:, 1:] - PRE_EMPHASIS * x[:, :-1]], 1)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from algoperf import spec
+from algoperf.jax_backend.convolution import convolve
 from algoperf.jax_backend.layers import XAVIER, Dropout
 from workloads.speech import features
 from workloads.speech.config import BATCH_NORM_EPSILON, LAYER_NORM_EPSILON, SpeechConfig
@@ -59,8 +60,7 @@ class Conv2dSubsampling(nn.Module):
         shape = 3, 3, x.shape[-1], self.channels
         kernel = self.param("kernel", lambda key: bound * (2 * Dropout(key).uniform(*shape) - 1))
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
-        layout = "NHWC", "HWIO", "NHWC"
-        return jax.lax.conv_general_dilated(x, kernel, (2, 2), "SAME", None, None, layout) + bias
+        return convolve(x, kernel, (2, 2), "SAME") + bias
 
 
 class Subsample(nn.Module):

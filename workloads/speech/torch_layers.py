@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from algoperf import spec
 from algoperf.torch_backend.devices import to_device
@@ -17,6 +18,7 @@ from algoperf.torch_backend.normalisation import MaskedBatchNorm, OffsetLayerNor
 from workloads.speech import features
 from workloads.speech.config import BATCH_NORM_EPSILON, LAYER_NORM_EPSILON, SpeechConfig
 
+WIDE = 64  # From so many channels on, skipping padding is worth a call for each utterance.
 linear = functools.partial(xavier_linear, bias_std=0)
 
 
@@ -55,9 +57,8 @@ class HalvingConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Takes and returns [batch, frame, bin, channel], and pads as "SAME" does."""
-        x = F.pad(x, (0, 0, x.shape[2] % 2, 1, x.shape[1] % 2, 1))
-        return F.conv2d(x.permute(0, 3, 1, 2), self.kernel, self.bias, 2).permute(0, 2, 3, 1)
+        """Takes and returns [batch, channel, frame, bin], and pads as "SAME" does."""
+        return F.conv2d(F.pad(x, (x.shape[3] % 2, 1, x.shape[2] % 2, 1)), self.kernel, self.bias, 2)
 
 
 class Subsample(nn.Module):
@@ -70,11 +71,27 @@ class Subsample(nn.Module):
         self.add_module(last, linear(features.BINS // 4 * c.channels, c.width))
 
     def forward(self, x: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
-        x = x[..., None]
+        """On a CPU, where shapes can change freely, the result ends after the longest utterance."""
+        if not x.is_cpu or torch.compiler.is_compiling() or self.conv1.bias.numel() < WIDE:
+            return self._subsample(x, valid)
+        # The padding at the ends depends on the count modulo 4, and a convolution looks 2 ahead.
+        ends = (x.shape[1] - (x.shape[1] - 2 - valid.sum((1, 2))).clamp(min=0) // 4 * 4).int()
+        rows = (self._subsample(x[[i], :end], valid[[i], :end]) for i, end in enumerate(ends))
+        x, valid = (pad_sequence([y[0] for y in each], True) for each in zip(*rows, strict=True))
+        return x, valid
+
+    def _subsample(self, x: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+        x = x[:, None]
         for conv in (self.conv1, self.conv2):
             valid = valid[:, ::2]
-            x = self.activation(conv(x) * valid[..., None])  # Either activation keeps 0 at 0.
-        return getattr(self, self._last)(x.flatten(2)), valid
+            x = self.activation(conv(x).mul_(valid[:, None]))  # Either activation keeps 0 at 0.
+        return getattr(self, self._last)(x.permute(0, 2, 3, 1).flatten(2)), valid
+
+
+def outputs(logits: Tensor, valid: Tensor, batch: spec.Batch) -> tuple[Tensor, Tensor]:
+    """Returns the logits and the flags of padding, with as many frames as the batch's rows have."""
+    missing = -(-features.frame_count(batch["inputs"][0].shape[1]) // 4) - logits.shape[1]
+    return F.pad(logits, (0, 0, 0, missing)), 1 - F.pad(valid[..., 0], (0, missing))
 
 
 def output_parameters(config: SpeechConfig) -> list[str]:
