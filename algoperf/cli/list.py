@@ -19,7 +19,7 @@ def main(arguments: Sequence[str]) -> int:
         )
         print(f"  {each.name:<45}{each.metric:<24}{mini:<13}{full}")
     print("\nAlgorithms (-s)")
-    for name, algorithm in shipped_algorithms().items():
+    for name, algorithm in sorted(shipped_algorithms().items()):
         print(f"  {name:<16}{algorithm.summary()}")
     print("\nFlavors (--flavor)")
     for name, flavor in FLAVORS.items():

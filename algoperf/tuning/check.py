@@ -13,11 +13,10 @@ from algoperf.tuning.hyperparameter_use import required_hyperparameters
 from algoperf.tuning.rehearsal import rehearse
 from algoperf.tuning.sampling import deal_points
 from algoperf.tuning.search_space import load_search_space
-from algoperf.workload.flavors import Flavor
+from algoperf.workload.flavors import TRIALS_PER_STUDY, Flavor
 from algoperf.workload.settings import BATCH_MULTIPLE
 
 QUICKEST_WORKLOAD = "mnist"
-STUDY_TRIALS = 5
 
 
 class Check:
@@ -61,12 +60,14 @@ class Check:
     def _search_space(self) -> set[str]:
         assert self._space
         space = load_search_space(self._space, 1)
-        trials = min(len(space), STUDY_TRIALS) if isinstance(space, list) else STUDY_TRIALS
+        trials = min(len(space), TRIALS_PER_STUDY) if isinstance(space, list) else TRIALS_PER_STUDY
         points = deal_points(space, trials, 0, 0, self._flavor.studies)
         if self._source.algorithm:
             self._source.algorithm.check_points(points, self._space)
-        if trials < STUDY_TRIALS:
-            self._say("warn", "search space", f"a study needs {STUDY_TRIALS} points, not {trials}")
+        if trials < TRIALS_PER_STUDY:
+            self._say(
+                "warn", "search space", f"a study needs {TRIALS_PER_STUDY} points, not {trials}"
+            )
         else:
             self._say("ok", "search space", f"{len(points[0])} names in {self._space}")
         return set(points[0])

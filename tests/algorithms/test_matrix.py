@@ -1,6 +1,5 @@
 """Every reference algorithm trains every mini workload: all of it nightly, else a sample."""
 
-import collections
 import functools
 import itertools
 
@@ -25,11 +24,17 @@ CELLS = [
 ]
 STEPS, STEP_HINT = 12, 300  # Past SOAP's and Shampoo's tenth step, where they decompose.
 
+# On so few rows, these rates are too high after a short warm-up. They get a longer one.
+OVERSHOOTING = {
+    ("momentum", "criteo1tb"),
+    ("nesterov", "criteo1tb"),
+    ("target_setting", "imagenet_resnet"),
+}
+
 
 @functools.cache
 def workload_and_batch(name, framework):
     workload = algoperf.get_workload(name, framework)
-    workload.step_hint = STEP_HINT
     size = min(workload.settings.batch_size, 8)
     queue = workload._build_input_queue(workload.backend.key(0), "train", None, size)
     batch = next(queue)
@@ -50,10 +55,8 @@ def test_the_loss_of_a_repeated_batch_falls(framework, algorithm, name):
     workload.micro_batches = 2 if framework == "pytorch" or algorithm == "adamw" else 1
     params, model_state = workload.init_model_fn(key)
     workload.metrics_logger, random_state = losses, workload.backend.random_state()
-    # The middle of SGD's search space is too fast for Criteo. Its low end is not.
-    is_too_fast = algorithm in ("momentum", "nesterov") and name == "criteo1tb"
-    point = collections.namedtuple("Point", "learning_rate")(0.02) if is_too_fast else None
-    state = submission.init_optimizer_state(workload, params, model_state, point, key)
+    workload.step_hint = STEP_HINT * (10 if (algorithm, name) in OVERSHOOTING else 1)
+    state = submission.init_optimizer_state(workload, params, model_state, None, key)
     for step in range(STEPS):
         # The same dropout masks each time.
         workload.backend.set_random_state(random_state)

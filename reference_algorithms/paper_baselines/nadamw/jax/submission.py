@@ -38,12 +38,6 @@ def nadamw(h: Hyperparameters, step_hint: int) -> optax.GradientTransformation:
     )
 
 
-def init_optimizer_state(
-    workload: spec.Workload,
-    model_params: spec.ParameterContainer,
-    model_state: spec.ModelAuxiliaryState,
-    hyperparameters: spec.Hyperparameters,
-    rng: spec.RandomState,
-) -> spec.OptimizerState:
-    h = Hyperparameters.of(hyperparameters)
-    return step.init(workload, model_params, nadamw(h, workload.step_hint), h)
+@Hyperparameters.initializer
+def init_optimizer_state(workload: spec.Workload, params: Any, h: Hyperparameters) -> Any:
+    return step.init(workload, params, nadamw(h, workload.step_hint), h)
