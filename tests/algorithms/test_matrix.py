@@ -17,7 +17,7 @@ ALGORITHMS = list(shipped_algorithms())
 WORKLOADS = [each.name for each in all_definitions() if each.name == each.base]
 # PyTorch has each algorithm and each workload. JAX compiles for long, and the contract covers it.
 SAMPLE = {("pytorch", *pair) for pair in zip(ALGORITHMS, itertools.cycle(WORKLOADS))}
-SAMPLE |= {("jax", "schedule_free", "cifar"), ("jax", "soap", "mnist")}
+SAMPLE |= {("jax", "soap", "mnist")}
 CELLS = [
     pytest.param(*cell, marks=[] if cell in SAMPLE else pytest.mark.slow)
     for cell in itertools.product(FRAMEWORKS, ALGORITHMS, WORKLOADS)
@@ -48,7 +48,8 @@ class Losses(list):
 
 
 @pytest.mark.parametrize(("framework", "algorithm", "name"), CELLS)
-def test_the_loss_of_a_repeated_batch_falls(framework, algorithm, name):
+def test_the_loss_of_a_repeated_batch_falls(framework, algorithm, name, monkeypatch):
+    monkeypatch.setattr("algoperf.baseline.MOST_STEPS_BETWEEN_LOGS", 10)
     (workload, batch), losses = workload_and_batch(name, framework), Losses()
     submission, key = load(find_source(algorithm, framework)), workload.backend.key(0)
     assert submission.get_batch_size(name) % 8 == 0

@@ -70,7 +70,7 @@ def distance(found, wanted, start):
 
 
 @pytest.mark.parametrize(
-    "point", [*(pytest.param(i, marks=pytest.mark.slow) for i in (0, 1, 4)), 2, 3]
+    "point", [*(pytest.param(i, marks=pytest.mark.slow) for i in (0, 1, 3, 4)), 2]
 )
 def test_shampoo_follows_its_formula_past_four_roots(framework, point, monkeypatch):
     if point in (2, 4):  # The paths for large blocks, at this test's small sizes.

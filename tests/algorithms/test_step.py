@@ -104,6 +104,7 @@ def test_evaluation_weights_without_prepare_for_eval_are_an_error(framework):
         run.train(1)
 
 
+@pytest.mark.slow
 def test_optimizers_that_search_along_a_line_get_the_loss(framework):
     def lbfgs(step, workload, params, options):
         if framework == "jax":
