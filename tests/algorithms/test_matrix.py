@@ -24,12 +24,8 @@ CELLS = [
 ]
 STEPS, STEP_HINT = 12, 300  # Past SOAP's and Shampoo's tenth step, where they decompose.
 
-# On so few rows, these rates are too high after a short warm-up. They get a longer one.
-OVERSHOOTING = {
-    ("momentum", "criteo1tb"),
-    ("nesterov", "criteo1tb"),
-    ("target_setting", "imagenet_resnet"),
-}
+# On so few rows, SGD's rates overshoot after a short warm-up. These get a longer one.
+OVERSHOOTING = {"momentum", "nesterov", "target_setting"}
 
 
 @functools.cache
@@ -56,7 +52,7 @@ def test_the_loss_of_a_repeated_batch_falls(framework, algorithm, name, monkeypa
     workload.micro_batches = 2 if framework == "pytorch" or algorithm == "adamw" else 1
     params, model_state = workload.init_model_fn(key)
     workload.metrics_logger, random_state = losses, workload.backend.random_state()
-    workload.step_hint = STEP_HINT * (10 if (algorithm, name) in OVERSHOOTING else 1)
+    workload.step_hint = STEP_HINT * (10 if algorithm in OVERSHOOTING else 1)
     state = submission.init_optimizer_state(workload, params, model_state, None, key)
     for step in range(STEPS):
         # The same dropout masks each time.
