@@ -12,29 +12,27 @@ python -c 'import torch; print(torch.cuda.get_device_name())'
 run() { python submission_runner.py --experiment_dir "$runs" -s shampoo --rng_seed 0 --profile "$@"; }
 
 check() {
-  local part=$1 what=(-w "$2" -f "$3") batch=""
-  # The official ImageNet batch is meant for several GPUs.
-  if [[ $2 == imagenet* ]]; then batch=128; fi
+  local part=$1 what=(-w "$2" -f "$3") parts=1
+  # The official batches of these are meant for several GPUs.
+  if [[ $2 =~ ^(imagenet|librispeech|finewebedu) ]]; then parts=8; fi
   case $part in
     mini) run "${what[@]}" ;;
     full) # Past Shampoo's first root computation.
-      run "${what[@]}" --scale full -m 110 --nosave_intermediate_checkpoints \
-        ${batch:+"--config.batch_size=$batch"}
+      run "${what[@]}" --scale full -m 110 --nosave_checkpoints --micro_batches "$parts"
       ;;
-    speed)
-      python benchmarks/speed.py step "${what[@]}" --steps 30 ${batch:+"--batch_size=$batch"}
-      if [[ $2 == wmt ]]; then python benchmarks/speed.py beam_search "${what[@]}" --batch_size 128; fi
-      ;;
+    speed) python benchmarks/speed.py "${what[@]}" --micro_batches "$parts" ;;
     *) echo "unknown part: $part" >&2 && exit 2 ;;
   esac
 }
 
+scored="criteo1tb fastmri finewebedu_lm imagenet_resnet imagenet_vit librispeech_conformer
+  librispeech_deepspeech ogbg wmt"
 for part in "$@"; do
   if [[ $part == tests ]]; then
     python -m pytest -q
     continue
   fi
-  for workload in ${WORKLOADS:-wmt imagenet_resnet imagenet_vit fastmri mnist cifar}; do
+  for workload in ${WORKLOADS:-$scored}; do
     for framework in ${FRAMEWORKS:-jax pytorch}; do
       check "$part" "$workload" "$framework"
     done

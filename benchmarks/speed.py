@@ -1,149 +1,99 @@
-"""Times the parts of a run. Prints one JSON line.
+"""Times every part of a run, for each workload and framework. Prints a table, and writes JSON.
 
-python benchmarks/speed.py MEASURE [-w wmt] [-f jax] [--scale full] [--data_dir DIR]
+    python benchmarks/speed.py [-w a,b] [-f jax] [--scale mini] [--tools] [--output speed.json]
+
+Each cell has a process of its own. Results are added to the JSON file, so a GPU's can be gathered
+in parts of one workload each. There the batch sizes are the official ones, and the loss is also
+compared with the CPU's.
 """
 
 import argparse
 import json
-import statistics
+import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import algoperf
-from algoperf.data.store import open_store
-from algoperf.data.threads import for_each_row
-from algoperf.run.submission import find_source
-from algoperf.run.submission import load as load_submission
-from algoperf.workload.workload import Workload
+from algoperf.backend import FRAMEWORKS, is_installed
+from algoperf.files import write_json
+from algoperf.workload.flavors import V1_0
 
 HERE = Path(__file__).parent
-IDLE_STEPS = 200_000
+AGREEMENT = 2e-3  # Of a GPU's loss with the CPU's.
+COLUMNS = {
+    "batch": "batch",
+    "first_step_s": "start s",
+    "compile_s": "compile s",
+    "step_s": "step s",
+    "matmul_share": "of matmul",
+    "optimizer_s": "optimizer s",
+    "rows_per_s": "rows/s in",
+    "eval_s": "eval s",
+    "checkpoint_s": "checkpoint s",
+    "peak_gb": "peak GB",
+}
 
 
-def seconds(function: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+def measure(script: str, *flags: Any, **environment: str) -> dict[str, Any]:
+    command = [sys.executable, str(HERE / script), *map(str, flags)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment)
+    if done.returncode:
+        return {"error": f"exit code {done.returncode}"}
+    return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
-def command(*arguments: Any) -> None:
-    runner = [sys.executable, HERE.parent / "submission_runner.py", *arguments]
-    subprocess.run(list(map(str, runner)), check=True, stdout=subprocess.DEVNULL)
+def time_cell(workload: str, framework: str, scale: str, micro_batches: int) -> dict[str, Any]:
+    what = workload, framework, scale
+    measure("cell.py", *what, "data")  # Generating the data is no part of starting a run.
+    found = measure(
+        "cell.py", *what, "times", "--started", time.time(), "--micro_batches", micro_batches
+    )
+    if found.get("device", "cpu") != "cpu":
+        ours = measure("cell.py", *what, "loss")
+        cpu = measure("cell.py", *what, "loss", CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+        if "error" in ours | cpu or not abs(ours["loss"] / cpu["loss"] - 1) < AGREEMENT:
+            found["error"] = f"the loss is {ours} here, and {cpu} on the CPU"
+    return found
 
 
-def trial(args: argparse.Namespace, *flags: Any) -> dict[str, Any]:
-    """Runs a trial with no evaluation, and returns its result."""
-    with tempfile.TemporaryDirectory() as folder:
-        data = ["--data_dir", args.data_dir] if args.data_dir else []
-        what = ["-w", args.workload, "-f", args.framework, "--scale", args.scale, *data]
-        command(*what, "--experiment_dir", folder, "--skip_evals", "--nosave_checkpoints", *flags)
-        return dict(json.loads(next(Path(folder).rglob("result.json")).read_text()))
+def row(name: str, cells: list[Any]) -> str:
+    return f"{name:<40}" + "".join(
+        f"{x:>13.4g}" if isinstance(x, float) else f"{x:>13}" for x in cells
+    )
 
 
-def load(args: argparse.Namespace) -> Workload:
-    return algoperf.get_workload(args.workload, args.framework, args.scale)
-
-
-def startup(args: argparse.Namespace) -> dict[str, float]:
-    """`submission_runner.py --help`."""
-    return {"help_s": statistics.median(seconds(lambda: command("--help")) for _ in range(9))}
-
-
-def harness(args: argparse.Namespace) -> dict[str, float]:
-    """What the clock charges a submission that does nothing."""
-    flags = "--tuning_ruleset=self", f"--config.step_hint={IDLE_STEPS}", "-m", IDLE_STEPS
-    result = trial(args, "-s", HERE / "idle_submission.py", *flags)
-    return {"us_per_step": 1e6 * result["submission_seconds"] / result["global_step"]}
-
-
-def pipeline(args: argparse.Namespace) -> dict[str, float]:
-    """Training rows that reach the device."""
-    workload, count = load(args), 0
-    size = args.batch_size or workload.settings.batch_size
-    queue = workload._build_input_queue(workload.backend.key(0), "train", args.data_dir, size)
-    next(queue)
-    start = time.perf_counter()
-    while time.perf_counter() - start < 5:
-        next(queue)
-        count += size
-    workload.backend.wait()
-    return {"rows_per_s": count / (time.perf_counter() - start)}
-
-
-def jpeg_floor(args: argparse.Namespace) -> dict[str, float]:
-    """ImageNet: only decoding the training files, whole, on all cores."""
-    from workloads.datasets.images.files import decode
-
-    files = open_store(Path(args.data_dir)).ragged("train.files")
-    count, stored = 4096, len(files.lengths())
-
-    def decode_row(row: int) -> None:
-        decode(files[row % stored].tobytes())
-
-    return {"rows_per_s": count / seconds(lambda: for_each_row(decode_row, count, True))}
-
-
-def step(args: argparse.Namespace) -> dict[str, float]:
-    """A whole train step of `--algorithm`, averaged over `--steps` after a warm-up."""
-    workload = load(args)
-    backend, key = workload.backend, workload.backend.key(0)
-    backend.configure(tf32=True, cold=True)
-    source = load_submission(find_source(args.algorithm, args.framework))
-    params, model_state = workload.init_model_fn(key)
-    if not backend.on_cpu():
-        workload.compile(params)
-    state = source.init_optimizer_state(workload, params, model_state, None, key)
-    size = args.batch_size or workload.settings.batch_size
-    queue = workload._build_input_queue(key, "train", args.data_dir, size)
-
-    def train(steps: int) -> None:
-        nonlocal state, params, model_state
-        for _ in range(steps):
-            state, params, model_state = source.update_params(
-                workload, params, model_state, next(queue), state, 1, key
-            )
-        backend.wait()
-
-    first = seconds(lambda: train(1))
-    train(2)
-    return {"first_s": first, "step_s": seconds(lambda: train(args.steps)) / args.steps}
-
-
-def beam_search(args: argparse.Namespace) -> dict[str, float]:
-    """WMT: `--batch_size` sentences of 28 tokens, untrained, so all 255 steps."""
-    from workloads.wmt.evaluation import Evaluator
-
-    workload = load(args)
-    params, _ = workload.init_model_fn(workload.backend.key(0))
-    inputs = np.zeros((args.batch_size or 1, 32), np.int32)
-    inputs[:, :28] = np.random.default_rng(0).integers(3, 1000, (len(inputs), 28))
-    translate, found = Evaluator(workload).translate, []
-    first, again = (seconds(lambda: found.append(translate(params, inputs))) for _ in range(2))
-    return {"first_s": first, "again_s": again, "tokens": len(found[0][0])}
-
-
-def main() -> None:
-    measures = {f.__name__: f for f in (startup, harness, pipeline, jpeg_floor, step, beam_search)}
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=measures)
-    parser.add_argument("-w", "--workload", default="wmt")
-    parser.add_argument("-f", "--framework", default="jax")
-    parser.add_argument("-s", "--algorithm", default="nadamw")
-    parser.add_argument("--scale", default="full")
-    parser.add_argument("--data_dir")
-    parser.add_argument("--batch_size", type=int)
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("-w", "--workloads", default=",".join(V1_0.budgets))
+    parser.add_argument("-f", "--framework", choices=FRAMEWORKS)
+    parser.add_argument("--scale", default="full", choices=["mini", "full"])
+    parser.add_argument("--micro_batches", type=int, default=1, help="if a batch does not fit")
+    parser.add_argument("--tools", action="store_true", help="also time prepare, score and report")
+    parser.add_argument("--output", type=Path, default=Path("experiment_runs/speed.json"))
     args = parser.parse_args()
-    figures = {name: float(f"{x:.4g}") for name, x in measures[args.measure](args).items()}
-    print(json.dumps({"command": " ".join(sys.argv[1:]), **figures}))
+    results = json.loads(args.output.read_bytes()) if args.output.exists() else {}
+    args.output.parent.mkdir(parents=True, exist_ok=True)
+    failed = False
+
+    print(row("", [*COLUMNS.values()]))
+    for workload in filter(None, args.workloads.split(",")):
+        for framework in [args.framework] if args.framework else filter(is_installed, FRAMEWORKS):
+            name = f"{workload} {framework} {args.scale}"
+            results[name] = found = time_cell(workload, framework, args.scale, args.micro_batches)
+            failed |= "error" in found
+            print(
+                row(name, [found.get(x) or "" for x in COLUMNS]), found.get("error", ""), flush=True
+            )
+            write_json(args.output, results)
+    for name in ("startup", "prepare", "score_and_report") if args.tools else ():
+        results[name] = found = measure("measures.py", name)
+        failed |= "error" in found
+        print(f"{name:<40}", *(f"{k} {v}," for k, v in found.items() if k != "command"), flush=True)
+        write_json(args.output, results)
+    return int(failed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

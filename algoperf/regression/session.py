@@ -44,9 +44,10 @@ def find_cells(
     names.pop(PROBE, None)
     scales = {name: scale_of(get_definition(name).dataset, data_dir) for name in names}
     each_installed = submission in shipped and framework is None
-    frameworks = [*filter(backend.is_installed, backend.FRAMEWORKS)] if each_installed else []
+    installed = [*filter(backend.is_installed, backend.FRAMEWORKS)] if each_installed else []
+    frameworks: Sequence[str | None] = installed or [framework]
     cells = []
-    for source in (find_source(submission, each) for each in frameworks or [framework]):
+    for source in (find_source(submission, each) for each in frameworks):
         if (reference := shipped.get(against or "", source.algorithm)) is None:
             raise InputError(f"say which algorithm {source.path} is, as in --against shampoo.")
         device = in_fresh_process(_device, source.framework)  # This one must not hold a GPU.
