@@ -29,7 +29,9 @@ def prepare_for_eval(workload, current_param_container, model_state, global_step
 
 def compare_layouts(folder, workload, framework, layouts, first_steps=STEPS):
     (folder / "swap.py").write_text(SUBMISSION.format(framework=framework))
-    (folder / "point.json").write_text('[{"dropout_rate": 0.0, "learning_rate": 0.003}]')
+    # At the higher rate the language model is unstable, and magnifies rounding tenfold a step.
+    rate = 3e-4 if workload == "finewebedu_lm" else 3e-3
+    (folder / "point.json").write_text(f'[{{"dropout_rate": 0.0, "learning_rate": {rate}}}]')
 
     def run(processes, devices, steps=STEPS):
         name = f"{processes}x{devices}"
