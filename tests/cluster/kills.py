@@ -25,6 +25,7 @@ from algoperf.workload.flavors import V1_0
 from tests.support import FRAMEWORKS, Outcome, repeatable
 
 STEPS, PERIOD = 30, 5
+KILLS = {"pytorch": 9, "jax": 3}  # On each workload. JAX takes longer to start.
 ALGORITHMS = ("nadamw", "shampoo", "schedule_free")
 # Forked from a process that has only imported these, a run starts seconds sooner.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -121,7 +122,7 @@ def sweep(folder):
         for workload, algorithm in zip(V1_0.budgets, algorithms, strict=False):
             own, start = folder / f"{workload}_{framework}", time.monotonic()
             if not (record := own / "passed").exists():
-                counts = kill_and_compare(own, workload, algorithm, framework, kills=6)
+                counts = kill_and_compare(own, workload, algorithm, framework, KILLS[framework])
                 record.write_text(f"{counts['kills']} {counts['in_saves']}")
             kills, in_saves = map(int, record.read_text().split())
             total.update(kills=kills, in_saves=in_saves)
