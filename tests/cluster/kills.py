@@ -29,7 +29,9 @@ KILLS = {"pytorch": 9, "jax": 3}  # On each workload. JAX takes longer to start.
 ALGORITHMS = ("nadamw", "shampoo", "schedule_free")
 # Forked from a process that has only imported these, a run starts seconds sooner.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__spec__.name, "flax.linen", "optax", "torch._dynamo"])
+PROCESSES.set_forkserver_preload(
+    ["algoperf.tuning.experiment", "tests.support", "flax.linen", "optax", "torch._dynamo"]
+)
 
 
 def _die():

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from algoperf.tuning import experiment
 from tests.cluster.fates import Fated
 from tests.support import Outcome, repeatable, write_submission
 
@@ -18,6 +19,8 @@ slow = pytest.mark.slow
 def _on_the_cpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    # Planning needs no process of its own when there is no GPU to hold on to.
+    monkeypatch.setattr(experiment, "in_fresh_process", lambda function, *args: function(*args))
 
 
 @pytest.mark.parametrize(
