@@ -12,6 +12,7 @@ from algoperf.ranks import team
 from algoperf.ranks.link import BROKEN, LOOPBACK, Address, Switchboard
 from algoperf.ranks.place import Place
 from algoperf.run import result, trial
+from algoperf.run.failures import describe, trace_of
 from algoperf.run.hub import Hub, RankError
 from algoperf.run.plan import TrialPlan
 from algoperf.run.process import Child, on_stop_signal
@@ -73,7 +74,7 @@ def _be_rank(plan: TrialPlan, place: Place, leader: Address) -> None:
     except InputError as error:
         message: tuple[str, object] = "refused", str(error)
     except BaseException as error:
-        message = "raised", (trial.describe(error), ranks.step, trial.trace_of(error))
+        message = "raised", (describe(error), ranks.step, trace_of(error))
     # Leaving now would only make the other ranks raise too.
     with contextlib.suppress(*BROKEN):
         ranks.link.send(*message)

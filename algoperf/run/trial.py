@@ -2,11 +2,9 @@
 
 import contextlib
 import dataclasses
-import errno
 import math
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +16,7 @@ from algoperf.ranks import team
 from algoperf.run import metadata, submission
 from algoperf.run.clock import Clock
 from algoperf.run.display import Display, show_profile
+from algoperf.run.failures import describe, trace_of
 from algoperf.run.learner import Learner, background_threads
 from algoperf.run.norms import NormLog
 from algoperf.run.pace import Pace, SharedPace
@@ -31,8 +30,6 @@ from algoperf.run.wandb_log import WandbLog
 from algoperf.workload.registry import get_definition
 from algoperf.workload.settings import check_device_count
 from algoperf.workload.workload import Workload
-
-DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def run(plan: TrialPlan, now: Callable[[], float] = time.monotonic) -> Result:
@@ -61,20 +58,6 @@ def run(plan: TrialPlan, now: Callable[[], float] = time.monotonic) -> Result:
         if plan.options.profile:
             show_profile(result)
     return result
-
-
-def describe(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.errno in DISK_IS_FULL:
-        return (
-            f"the disk is full ({error.strerror}: {error.filename or 'a log'}). Earlier "
-            "checkpoints are whole: make room, and pass --resume_last_run."
-        )
-    return f"{type(error).__name__}: {error}"
-
-
-def trace_of(error: BaseException) -> str:
-    is_no_bug = isinstance(error, OSError) and error.errno in DISK_IS_FULL
-    return "" if is_no_bug else "".join(traceback.format_exception(error))
 
 
 class Trial:
