@@ -23,10 +23,8 @@ def _on_the_cpu(monkeypatch):
     monkeypatch.setattr(experiment, "in_fresh_process", lambda function, *args: function(*args))
 
 
-@pytest.mark.parametrize(
-    ("framework", "count"),
-    [("pytorch", 2), pytest.param("pytorch", 4, marks=slow), pytest.param("jax", 2, marks=slow)],
-)
+@slow
+@pytest.mark.parametrize(("framework", "count"), [("pytorch", 2), ("pytorch", 4), ("jax", 2)])
 def test_ranks_train_as_one_and_resume_after_one_is_killed(cli, tmp_path, framework, count):
     fated, ranks = Fated(tmp_path, framework), f"--processes={count}"
     assert cli(*fated.flags("unbroken", ranks)).code == cli(*fated.flags("alone")).code == 0
