@@ -194,7 +194,7 @@ def main() -> None:
     args = parser.parse_args()
     definition = get_definition(args.workload)
     store = find_store(definition.dataset, None, args.scale, definition.scale(args.scale).model)
-    found = {}
+    found: dict[str, Any] = {}
     if args.what != "data":
         settings = resolve(definition, args.scale, V1_0, origin=store.origin)
         workload = Workload(definition, args.framework, args.scale, V1_0, settings, store)

@@ -51,6 +51,9 @@ class Runner:
         """Returns the trial's folder."""
         home = self.folder / name
         stem = home / f".{cell.workload}_{cell.source.framework}"
+        trial = home / stem.name.removeprefix(".") / "trial_1"
+        if self.resume and _has_ended(trial):
+            return trial
         home.mkdir(parents=True, exist_ok=True)
         write_json(stem.with_suffix(".json"), [dict(point)])
         flags = {
@@ -72,7 +75,12 @@ class Runner:
             if subprocess.run(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL).returncode:
                 log.seek(0)
                 raise RunError("the run failed:\n" + "".join(log.readlines()[-LINES_OF_OUTPUT:]))
-        return home / stem.name.removeprefix(".") / "trial_1"
+        return trial
+
+
+def _has_ended(trial: Path) -> bool:
+    has_result = (trial / "result.json").exists()
+    return has_result and result_of(trial)["status"] not in ("failed", "interrupted")
 
 
 def result_of(trial: Path) -> dict[str, Any]:
