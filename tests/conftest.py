@@ -15,11 +15,16 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, d
 hypothesis.settings.load_profile("quick")
 # On a GPU, both frameworks and their subprocesses must be able to share it.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+if IS_WORKER:  # PyTorch's threads crawl when they share cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    os.environ["ALGOPERF_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    """Workers share it, so that each data set is generated once."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["ALGOPERF_CACHE_DIR"] = str((own.parent if IS_WORKER else own) / "cache")
 
 
 @pytest.fixture(params=support.FRAMEWORKS)

@@ -14,7 +14,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: bash .ci/run -m slow
+      - run: bash .ci/run -m slow -n 0
 
   image:
     runs-on: ubuntu-latest
