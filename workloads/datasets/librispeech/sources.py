@@ -52,36 +52,6 @@ DOWNLOADS = tuple(
             30593501606,
             "ddb22f27f96ec163645d53215559df6aa36515f26e01dd70798188350adcb6d2",
         ),
-        (
-            "dev-clean",
-            337926286,
-            "76f87d090650617fca0cac8f88b9416e0ebf80350acb97b343a85fa903728ab3",
-        ),
-        (
-            "dev-other",
-            314305928,
-            "12661c48e8c3fe1de2c1caa4c3e135193bfb1811584f11f569dd12645aa84365",
-        ),
-        (
-            "test-clean",
-            346663984,
-            "39fde525e59672dc6d1551919b1478f724438a95aa55f874b576be21967e6c23",
-        ),
-        (
-            "train-clean-100",
-            6387309499,
-            "d4ddd1d5a6ab303066f14971d768ee43278a5f2a0aa43dc716b0e64ecbbbf6e2",
-        ),
-        (
-            "train-clean-360",
-            23049477885,
-            "146a56496217e96c14334a160df97fffedd6e0a04e66b9c5af0d40be3c792ecf",
-        ),
-        (
-            "train-other-500",
-            30593501606,
-            "ddb22f27f96ec163645d53215559df6aa36515f26e01dd70798188350adcb6d2",
-        ),
     )
 )
 
