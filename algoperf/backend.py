@@ -67,8 +67,6 @@ class Backend(Protocol):
     def to_device(self, batch: spec.Batch) -> spec.Batch:
         """Places this rank's rows on its devices. The NumPy arrays may be nested in tuples."""
 
-    def to_host(self, tensor: spec.Tensor) -> np.ndarray: ...
-
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         """Returns `function(batch, arrays)` as a fast function of a batch on the device.
 

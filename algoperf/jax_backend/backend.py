@@ -76,9 +76,6 @@ class JaxBackend:
         placed: spec.Batch = devices.from_shares(batch)
         return placed
 
-    def to_host(self, tensor: jax.Array) -> np.ndarray:
-        return np.asarray(tensor)
-
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         arrays = SimpleNamespace(
             constant=jnp.asarray, floats=jnp.float32, roll=jnp.roll, images=lambda x: x

@@ -33,6 +33,10 @@ def _keys(seed: list[int], count: int) -> list[np.ndarray]:
     return list(np.random.default_rng(seed).integers(2**31 - 1, size=(count, 2), dtype=np.int32))
 
 
+def _to_host(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy()
+
+
 def _place(value: Any) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(_place, value))
@@ -66,8 +70,8 @@ class TorchBackend:
 
     def gather(self, tensor: torch.Tensor) -> np.ndarray:
         if team.current().size == 1:
-            return self.to_host(tensor)
-        by_rank = self.to_host(distributed.from_all_ranks(tensor))
+            return _to_host(tensor)
+        by_rank = _to_host(distributed.from_all_ranks(tensor))
         return np.concatenate(by_rank) if tensor.ndim else by_rank.sum(dtype=np.float64)
 
     def configure(self, *, tf32: bool, cold: bool) -> None:
@@ -87,9 +91,6 @@ class TorchBackend:
 
     def to_device(self, batch: spec.Batch) -> spec.Batch:
         return {name: _place(value) for name, value in batch.items()}
-
-    def to_host(self, tensor: torch.Tensor) -> np.ndarray:
-        return tensor.detach().cpu().numpy()
 
     def for_batches(self, function: Callable[[spec.Batch, Any], spec.Batch]) -> Callable[..., Any]:
         # The memory stays channels-last, which convolutions are faster in.
