@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from algoperf.workload.workload import Workload
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def get_workload(

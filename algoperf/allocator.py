@@ -4,8 +4,13 @@ The C library gives each large block back to the system at once. A train step on
 up to a fifth of its time faulting the same pages in again.
 """
 
+import atexit
+import contextlib
 import ctypes
+import gc
+import mmap
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
@@ -21,3 +26,25 @@ def keep_freed_memory() -> None:
         if mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT):  # Older versions refuse so large a value.
             mallopt(M_TRIM_THRESHOLD, MOST_SPARE)
             mallopt(M_ARENA_MAX, 1)
+
+
+def ask_for_huge_pages(address: int, size: int) -> None:
+    """For a large block that has not been written yet. Only Linux has them."""
+    if advice := getattr(mmap, "MADV_HUGEPAGE", None):
+        start = address - address % mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), advice)
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For imports, which make a million objects and no garbage. Looking for it takes a third."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+atexit.register(gc.freeze)  # Nor need Python go through them all on its way out.

@@ -1,15 +1,19 @@
 """What the harness needs from a framework, and the choice between the two."""
 
+import functools
+import gc
 import importlib
 import importlib.util
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 
 from algoperf import spec
+from algoperf.allocator import collector_paused
 from algoperf.errors import InputError, unknown
 from algoperf.ranks.team import Team
 
@@ -58,6 +62,9 @@ class Backend(Protocol):
 
     def configure(self, *, tf32: bool, cold: bool) -> None:
         """Sets the matmul precision and, if `cold`, turns off the compiler's disk cache."""
+
+    def keeping_compiled(self, folder: Path) -> AbstractContextManager[None]:
+        """What is compiled within it is kept for later runs. It is for work off the clock."""
 
     def devices(self) -> list[str]:
         """Returns the kind of each device that shares a batch, on all ranks."""
@@ -119,7 +126,9 @@ class Backend(Protocol):
         update_batch_norm: bool,
         use_running_average: bool | None,
         dropout_rate: float,
-    ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]: ...
+        bf16: bool,
+    ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
+        """With `bf16`, products take their factors in bfloat16. The outputs stay float32."""
 
     def compile(
         self, params: spec.ParameterContainer, loss: Callable[..., Any]
@@ -181,6 +190,13 @@ def load_backend(framework: str) -> Backend:
     global _last_loaded
     require(framework)
     _last_loaded = framework
-    module = importlib.import_module(f"algoperf.{FRAMEWORKS[framework]}_backend.backend")
+    return _import_backend(framework)
+
+
+@functools.cache
+def _import_backend(framework: str) -> Backend:
+    with collector_paused():
+        module = importlib.import_module(f"algoperf.{FRAMEWORKS[framework]}_backend.backend")
+        gc.freeze()  # A framework stays for good.
     backend: Backend = module.BACKEND
     return backend

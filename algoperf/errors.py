@@ -14,3 +14,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     close = difflib.get_close_matches(name, valid, n=1)
     guess = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"unknown {kind} {name!r}.{guess} Choose from: {', '.join(valid)}.")
+
+
+class UnfinishedError(Exception):
+    """Work that its input does not rule out, but that did not succeed. The exit code is 1."""

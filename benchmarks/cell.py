@@ -1,6 +1,7 @@
 """One workload in one framework, for `speed.py`. Prints one JSON line."""
 
 import argparse
+import contextlib
 import functools
 import json
 import math
@@ -116,37 +117,86 @@ def optimizer_seconds(workload: Workload, params: Any, state: Any) -> float:
     return seconds(workload, step, 3)
 
 
-def times(workload: Workload, started: float) -> dict[str, Any]:
-    backend, key = workload.backend, workload.backend.key(0)
-    backend.configure(tf32=True, cold=True)
-    size = small_batch(workload) if backend.on_cpu() else workload.settings.batch_size
-    submission = load(find_source("nadamw", workload.framework))
-    params, model_state = workload.init_model_fn(key)
-    if not backend.on_cpu():
-        workload.compile(params)
-    queue = workload._build_input_queue(key, "train", None, size)
-    state, batch = (
-        submission.init_optimizer_state(workload, params, model_state, None, key),
-        next(queue),
-    )
+class Training:
+    """NAdamW on a workload, at the official batch size on a GPU."""
 
-    def step() -> None:
-        nonlocal state, params, model_state
-        state, params, model_state = submission.update_params(
-            workload, params, model_state, batch, state, 1, key
+    def __init__(self, workload: Workload, compiles: bool) -> None:
+        self.workload, backend, self.key = workload, workload.backend, workload.backend.key(0)
+        backend.configure(tf32=True, cold=True)
+        self.size = small_batch(workload) if backend.on_cpu() else workload.settings.batch_size
+        self.repeats = 3 if backend.on_cpu() else 15
+        self.submission = load(find_source("nadamw", workload.framework))
+        self.params, self.model_state = workload.init_model_fn(self.key)
+        if compiles:
+            workload.compile(self.params)
+        self.queue = workload._build_input_queue(self.key, "train", None, self.size)
+        self.state = self.submission.init_optimizer_state(
+            workload, self.params, self.model_state, None, self.key
         )
 
-    before = backend.compile_seconds() or 0
-    seconds(workload, step)
+    def step(self, batch: spec.Batch) -> None:
+        self.state, self.params, self.model_state = self.submission.update_params(
+            self.workload, self.params, self.model_state, batch, self.state, 1, self.key
+        )
+
+    def seconds_a_step(self, next_batch: Callable[[], spec.Batch]) -> float:
+        """Of steps that follow each other without waiting, as in a run."""
+
+        def steps() -> None:
+            for _ in range(self.repeats):
+                self.step(next_batch())
+
+        return seconds(self.workload, steps) / self.repeats
+
+
+def plain(workload: Workload) -> dict[str, float]:
+    """No `torch.compile`, unfused attention, and float32 batches that the step waits for."""
+    training, backend = Training(workload, compiles=False), workload.backend
+    with contextlib.ExitStack() as settings:
+        if workload.framework == "jax":
+            import jax
+
+            on_host = jax.device_get(next(training.queue))
+            copy = functools.partial(jax.device_put, on_host)
+        else:
+            from torch.nn.attention import SDPBackend, sdpa_kernel
+            from torch.utils._pytree import tree_map
+
+            settings.enter_context(sdpa_kernel(SDPBackend.MATH))
+            on_host = tree_map(lambda x: x.cpu(), next(training.queue))
+            device = next(training.params.parameters()).device
+            copy = functools.partial(tree_map, lambda x: x.to(device), on_host)
+
+        def next_batch() -> Any:
+            batch = copy()
+            backend.wait()
+            return batch
+
+        seconds(workload, lambda: training.step(next_batch()))
+        return {"plain_step_s": training.seconds_a_step(next_batch)}
+
+
+def times(workload: Workload, started: float, compiles: bool) -> dict[str, Any]:
+    training, backend = Training(workload, compiles), workload.backend
+    size, queue, before = training.size, training.queue, backend.compile_seconds() or 0
+    batch = next(queue)
+    seconds(workload, lambda: training.step(batch))
     found: dict[str, Any] = {
         "device": backend.devices()[0],
+        "precision": workload.precision,
         "batch": size,
         "first_step_s": time.time() - started,
         "compile_s": (backend.compile_seconds() or 0) - before,
-        "step_s": seconds(workload, step, 3 if backend.on_cpu() else 15),
-        "rows_per_s": 20 * size / seconds(workload, lambda: [len(next(queue)) for _ in range(20)]),
-        "peak_gb": peak_gb(workload),
     }
+    seconds(workload, lambda: training.step(batch))  # Allocators settle only now.
+    found["step_s"] = training.seconds_a_step(lambda: batch)
+    if not backend.on_cpu():  # A CPU has no device that could wait.
+        found["data_wait"] = max(0, 1 - found["step_s"] / training.seconds_a_step(queue.__next__))
+    found["rows_per_s"] = (
+        20 * size / seconds(workload, lambda: [len(next(queue)) for _ in range(20)])
+    )
+    found["peak_gb"] = peak_gb(workload)
+    params, model_state, state = training.params, training.model_state, training.state
     evaluate = functools.partial(workload.eval_model, workload.eval_batch_size, params, model_state)
     found["first_eval_s"], found["eval_s"] = (seconds(workload, evaluate) for _ in range(2))
     with tempfile.TemporaryDirectory() as folder:
@@ -188,9 +238,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("workload", "framework", "scale"):
         parser.add_argument(name)
-    parser.add_argument("what", choices=["data", "times", "loss"])
+    parser.add_argument("what", choices=["data", "times", "plain", "loss"])
     parser.add_argument("--started", type=float, default=time.time())
-    parser.add_argument("--micro_batches", type=int)
+    parser.add_argument("--micro_batches", type=int, default=1)
+    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--torch_compile", action="store_true")
     args = parser.parse_args()
     definition = get_definition(args.workload)
     store = find_store(definition.dataset, None, args.scale, definition.scale(args.scale).model)
@@ -198,8 +250,12 @@ def main() -> None:
     if args.what != "data":
         settings = resolve(definition, args.scale, V1_0, origin=store.origin)
         workload = Workload(definition, args.framework, args.scale, V1_0, settings, store)
-        workload.micro_batches = args.micro_batches
-        found = loss(workload) if args.what == "loss" else times(workload, args.started)
+        workload.micro_batches, workload.precision = args.micro_batches, args.precision
+        if args.what == "times":
+            compiles = args.torch_compile or not workload.backend.on_cpu()
+            found = times(workload, args.started, compiles)
+        else:
+            found = (loss if args.what == "loss" else plain)(workload)
     print(json.dumps(found))
 
 

@@ -20,7 +20,7 @@ check() {
     full) # Past Shampoo's first root computation.
       run "${what[@]}" --scale full -m 110 --nosave_checkpoints --micro_batches "$parts"
       ;;
-    speed) python benchmarks/speed.py "${what[@]}" --micro_batches "$parts" ;;
+    speed) python benchmarks/speed.py "${what[@]}" --plain --micro_batches "$parts" ;;
     *) echo "unknown part: $part" >&2 && exit 2 ;;
   esac
 }

@@ -10,6 +10,7 @@ compared with the CPU's.
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -27,9 +28,11 @@ COLUMNS = {
     "first_step_s": "start s",
     "compile_s": "compile s",
     "step_s": "step s",
+    "plain_step_s": "plain step s",
     "matmul_share": "of matmul",
     "optimizer_s": "optimizer s",
     "rows_per_s": "rows/s in",
+    "data_wait": "data wait",
     "eval_s": "eval s",
     "checkpoint_s": "checkpoint s",
     "peak_gb": "peak GB",
@@ -44,12 +47,14 @@ def measure(script: str, *flags: Any, **environment: str) -> dict[str, Any]:
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
-def time_cell(workload: str, framework: str, scale: str, micro_batches: int) -> dict[str, Any]:
-    what = workload, framework, scale
+def time_cell(workload: str, framework: str, args: argparse.Namespace) -> dict[str, Any]:
+    what = workload, framework, args.scale
+    flags = ["--micro_batches", args.micro_batches, "--precision", args.precision]
+    flags += ["--torch_compile"] * args.torch_compile
     measure("cell.py", *what, "data")  # Generating the data is no part of starting a run.
-    found = measure(
-        "cell.py", *what, "times", "--started", time.time(), "--micro_batches", micro_batches
-    )
+    found = measure("cell.py", *what, "times", "--started", time.time(), *flags)
+    if args.plain:
+        found |= measure("cell.py", *what, "plain", *flags)
     if found.get("device", "cpu") != "cpu":
         ours = measure("cell.py", *what, "loss")
         cpu = measure("cell.py", *what, "loss", CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
@@ -64,12 +69,30 @@ def row(name: str, cells: list[Any]) -> str:
     )
 
 
+def print_ratios(results: dict[str, Any]) -> None:
+    """Of all that the file has, from earlier parts too."""
+    steps = {name: found["step_s"] for name, found in results.items() if "step_s" in found}
+    for name, seconds in steps.items():
+        if " jax " in name and (other := steps.get(name.replace(" jax ", " pytorch "))):
+            print(f"{name}: {seconds / other:.2f} times PyTorch's step")
+    gains = [
+        x["plain_step_s"] / x["step_s"]
+        for x in results.values()
+        if {"plain_step_s", "step_s"} <= {*x}
+    ]
+    if gains:
+        print(f"Plain over tuned: {statistics.geometric_mean(gains):.2f} in {len(gains)} cells")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-w", "--workloads", default=",".join(V1_0.budgets))
     parser.add_argument("-f", "--framework", choices=FRAMEWORKS)
     parser.add_argument("--scale", default="full", choices=["mini", "full"])
     parser.add_argument("--micro_batches", type=int, default=1, help="if a batch does not fit")
+    parser.add_argument("--precision", default="float32", choices=["float32", "bf16"])
+    parser.add_argument("--torch_compile", action="store_true", help="on a CPU too")
+    parser.add_argument("--plain", action="store_true", help="also time a step without the tuning")
     parser.add_argument("--tools", action="store_true", help="also time prepare, score and report")
     parser.add_argument("--output", type=Path, default=Path("experiment_runs/speed.json"))
     args = parser.parse_args()
@@ -80,13 +103,14 @@ def main() -> int:
     print(row("", [*COLUMNS.values()]))
     for workload in filter(None, args.workloads.split(",")):
         for framework in [args.framework] if args.framework else filter(is_installed, FRAMEWORKS):
-            name = f"{workload} {framework} {args.scale}"
-            results[name] = found = time_cell(workload, framework, args.scale, args.micro_batches)
+            name = f"{workload} {framework} {args.scale}" + " bf16" * (args.precision == "bf16")
+            results[name] = found = time_cell(workload, framework, args)
             failed |= "error" in found
             print(
-                row(name, [found.get(x) or "" for x in COLUMNS]), found.get("error", ""), flush=True
+                row(name, [found.get(x, "") for x in COLUMNS]), found.get("error", ""), flush=True
             )
             write_json(args.output, results)
+    print_ratios(results)
     for name in ("startup", "prepare", "score_and_report") if args.tools else ():
         results[name] = found = measure("measures.py", name)
         failed |= "error" in found

@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 
 from algoperf.cli.main import main
-from algoperf.run import trial
+from algoperf.run import ending, trial
 from algoperf.workload.workload import Workload
 from tests import support
 
@@ -110,6 +110,6 @@ def stage(monkeypatch):
 
     monkeypatch.setitem(sys.modules, "stage", stage)
     monkeypatch.setattr(trial.Trial, "train", train)
-    monkeypatch.setattr(trial, "run", functools.partial(trial.run, now=lambda: stage.now))
+    monkeypatch.setattr(ending, "run", functools.partial(ending.run, now=lambda: stage.now))
     monkeypatch.setattr(Workload, "eval_model", eval_model)
     return stage

@@ -87,3 +87,20 @@ def test_a_target_holds_only_for_the_data_it_was_set_on(origin):
         origin == "generated",
         origin == "official",
     )
+
+
+def test_a_huge_table_has_the_gradient_of_a_small_one(monkeypatch):
+    import jax
+
+    from algoperf.jax_backend.tables import take_rows
+
+    rng = np.random.default_rng(0)
+    table, rows = rng.normal(size=(50, 4)).astype("f"), rng.integers(30, size=(20, 3))
+
+    def gradient():
+        return jax.jit(jax.grad(lambda x: (take_rows(x, rows) ** 3).sum()))(table)
+
+    usual = gradient()
+    monkeypatch.setattr("algoperf.allocator.LARGEST_KEPT", 0)
+    np.testing.assert_allclose(gradient(), usual, rtol=1e-6)
+    assert usual[:30].any() and not usual[30:].any()

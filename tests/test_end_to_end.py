@@ -31,7 +31,7 @@ def test_shampoo_reaches_the_mini_target_and_a_small_rate_does_not(workload, fra
         python(ROOT / "submission_runner.py", *flags, *more, cwd=tmp_path)
         return json.loads(next(tmp_path.glob(f"*/{name}/*/*/result.json")).read_text())["status"]
 
-    rate = shipped_algorithms()["shampoo"].default_point()["learning_rate"]
+    rate = shipped_algorithms()["shampoo"].default_point(1600)["learning_rate"]
     (tmp_path / "small.json").write_text(json.dumps([{"learning_rate": rate / 30}]))
     assert (status("default"), status("small", "-t", "small.json")) == ("reached", "missed")
 

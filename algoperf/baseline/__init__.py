@@ -27,6 +27,11 @@ class StepOptions:
         return cls.from_point({} if hyperparameters is None else hyperparameters._asdict())
 
     @classmethod
+    def default(cls, step_hint: int) -> Self:
+        """The point of a run that is given none."""
+        return cls()
+
+    @classmethod
     def from_point(cls, point: Mapping[str, Any]) -> Self:
         """Returns the default point with the given values. A misspelt name is an error."""
         names = [field.name for field in dataclasses.fields(cls)]
@@ -52,7 +57,9 @@ class StepOptions:
             hyperparameters: spec.Hyperparameters,
             rng: spec.RandomState,
         ) -> spec.OptimizerState:
-            return build(workload, model_params, cls.of(hyperparameters))
+            is_given = hyperparameters is not None
+            options = cls.of(hyperparameters) if is_given else cls.default(workload.step_hint)
+            return build(workload, model_params, options)
 
         return init_optimizer_state
 

@@ -85,6 +85,10 @@ class Flags:
             raise InputError(f"--{name} is required. See --help.")
         return str(self[name])
 
+    def names(self, name: str) -> list[str]:
+        """Of a required flag that lists them with commas."""
+        return list(dict.fromkeys(each.strip() for each in self.required(name).split(",")))
+
     def path(self, name: str) -> Path | None:
         if self[name] == "":  # An unset shell variable, most likely. It must not mean the default.
             raise InputError(f"--{name} is empty. Give a path, or leave the flag out.")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import algoperf
-from algoperf.errors import InputError, unknown
+from algoperf.errors import InputError, UnfinishedError, unknown
 
 COMMANDS = {
     "run": "train a submission on a workload",
@@ -14,6 +14,7 @@ COMMANDS = {
     "study": "run the trials that a benchmark score needs",
     "score": "turn logs into times to target and benchmark scores",
     "report": "turn logs into one HTML page, with figures and tables for a paper",
+    "targets": "set targets for a workload and its data, by the official procedure",
     "rcp": "record and check reference convergence points",
     "regression": "tell whether an algorithm still trains as it did",
     "list": "show the workloads, algorithms and flavors",
@@ -38,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) or error.filename else 1
+    except UnfinishedError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED

@@ -21,6 +21,7 @@ def main(arguments: Sequence[str]) -> int:
     f = Flags(USAGE)
     f.section("Output")
     f.string("output_dir", "report", "Where report.html, figures/ and tables/ go.")
+    f.boolean("references", True, "Set mini runs against the shipped reference results.")
     define_scoring_flags(f)
     f.parse(arguments, positional=len(arguments))
     if not f.positional or not all(f.positional):
@@ -30,10 +31,12 @@ def main(arguments: Sequence[str]) -> int:
     output = f.path("output_dir")
     assert output
 
+    from algoperf.scoring.references import with_references
     from algoperf.scoring.report.page import write_report
     from algoperf.scoring.speedups import find_speedups
 
     board = leaderboard(f, [Path(name).expanduser() for name in f.positional])
-    page = write_report(board, find_speedups(board, f["baseline"]), output)
+    wider = with_references(board) if f["references"] else None
+    page = write_report(board, find_speedups(board, f["baseline"]), output, wider)
     print(f"Report: {page}")
     return 0

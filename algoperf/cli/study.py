@@ -1,7 +1,6 @@
 """`algoperf study`."""
 
 from collections.abc import Sequence
-from pathlib import PurePath
 
 from algoperf.cli import trial_flags
 from algoperf.cli.flags import Flags
@@ -15,7 +14,6 @@ USAGE = """
     what is missing.
     Example: algoperf study -s shampoo -w wmt,ogbg --stop_when_beaten
 """
-UNTELLING_NAMES = ("submission", "jax", "pytorch")
 
 
 def define_flags() -> Flags:
@@ -47,13 +45,6 @@ def define_flags() -> Flags:
     return f
 
 
-def default_name(submission: str) -> str:
-    """The last part of the path that says something, as `adam` in adam/jax/submission.py."""
-    parts = PurePath(submission.removesuffix(".py")).parts
-    telling = [part for part in parts if part not in (*UNTELLING_NAMES, "..", "/")]
-    return telling[-1] if telling else "submission"
-
-
 def main(arguments: Sequence[str]) -> int:
     f = define_flags()
     f.parse(arguments)
@@ -65,12 +56,18 @@ def main(arguments: Sequence[str]) -> int:
 
     from algoperf import terminal
     from algoperf.tuning import local, overview, slurm
-    from algoperf.tuning.study import QUALIFICATION_SET, Study, plan_study, scored_workloads
+    from algoperf.tuning.study import (
+        QUALIFICATION_SET,
+        Study,
+        default_name,
+        plan_study,
+        scored_workloads,
+    )
 
     flavor, name, trials = get_flavor(f["flavor"]), f["experiment_name"], f["num_tuning_trials"]
     workloads = list(QUALIFICATION_SET) if f["qualification"] else scored_workloads(flavor)
     if f["workload"] is not None:
-        workloads = list(dict.fromkeys(each.strip() for each in f["workload"].split(",")))
+        workloads = f.names("workload")
     template = trial_flags.to_request(
         f,
         workload=workloads[0],

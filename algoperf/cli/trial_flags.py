@@ -18,6 +18,7 @@ def define_submission(f: Flags) -> None:
     f.choice("scale", None, ["mini", "full"], "Default: the data's; mini without --data_dir.")
     f.choice("flavor", "v1.0", list(FLAVORS), "The version of the rules.")
     f.describe("--config.FIELD=VALUE", "Overrides a setting: step_hint, target, batch_size, ...")
+    f.string("workload_targets", None, "A file from `algoperf targets`, for the target to reach.")
     f.section("Tuning")
     f.choice("tuning_ruleset", "external", ["external", "self"], "Who picks hyperparameters.")
     f.string("tuning_search_space t", None, "A JSON file. Default: the submission's own.")
@@ -51,6 +52,7 @@ def define_saving_and_speed(f: Flags, *, keeps_checkpoints: bool) -> None:
     )
     f.integer("rank_timeout", 900, "End a trial whose ranks stand still so many seconds.", least=5)
     f.integer("micro_batches", 1, "Parts that the shared train step cuts a batch into.", least=1)
+    f.choice("precision", "float32", ["float32", "bf16"], "Of training's matrix products.")
     f.boolean("torch_compile", None, "Default: true, except at mini scale on a CPU.")
     f.boolean("set_pytorch_max_split_size", False, "Limit PyTorch's GPU blocks to 256 MB.")
     f.boolean("profile", False, "Print where each trial's time went.")
@@ -70,6 +72,7 @@ def to_request(f: Flags, **resolved: Any) -> "Request":
     values: dict[str, Any] = given | {
         "data_dir": f.path("data_dir"),
         "tuning_search_space": f.path("tuning_search_space"),
+        "workload_targets": f.path("workload_targets"),
         "experiment_dir": f.path("experiment_dir") or Path(),
         "overrides": f.overrides,
         "options": TrialOptions(

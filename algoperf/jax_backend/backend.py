@@ -8,7 +8,8 @@ the functions `example_batch(config)` and `output_parameters(config)`. It may ha
 
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -21,13 +22,21 @@ from algoperf.backend import KEYS_PER_STEP, STEPS_PER_KEY_BLOCK, Backend
 from algoperf.jax_backend import devices, distributed, parameters
 from algoperf.jax_backend.layers import Dropout
 from algoperf.jax_backend.losses import ACTIVATIONS, LOSSES
+from algoperf.jax_backend.precision import in_bfloat16
 from algoperf.ranks.team import Team
+
+KEYS_AT_ONCE = 16  # Each output of a program takes 10 ms to compile.
 
 
 @jax.jit
-def _key_block(seed: np.uint32, block: int) -> list[jax.Array]:
+def _key_block(seed: np.uint32, block: int) -> jax.Array:
     key = jax.random.fold_in(jax.random.PRNGKey(seed), block)
-    return list(jnp.unstack(jax.random.split(key, STEPS_PER_KEY_BLOCK * KEYS_PER_STEP)))
+    return jax.random.split(key, STEPS_PER_KEY_BLOCK * KEYS_PER_STEP)
+
+
+@jax.jit
+def _some_keys(keys: jax.Array, first: int) -> tuple[jax.Array, ...]:
+    return jnp.unstack(jax.lax.dynamic_slice_in_dim(keys, first, KEYS_AT_ONCE))
 
 
 @jax.jit
@@ -66,6 +75,9 @@ class JaxBackend:
         if cold:
             jax.config.update("jax_enable_compilation_cache", False)
 
+    def keeping_compiled(self, folder: Path) -> AbstractContextManager[None]:
+        return devices.keeping_compiled(folder)
+
     def devices(self) -> list[str]:
         return [device.device_kind for device in jax.devices()]
 
@@ -98,8 +110,8 @@ class JaxBackend:
         return zlib.crc32(np.asarray(jax.random.key_data(rng)).tobytes())
 
     def key_block(self, seed: int, block: int) -> list[spec.RandomState]:
-        keys: list[spec.RandomState] = _key_block(np.uint32(seed), block)
-        return keys
+        keys = _key_block(np.uint32(seed), block)
+        return [key for at in range(0, len(keys), KEYS_AT_ONCE) for key in _some_keys(keys, at)]
 
     def init_model(
         self, model: ModuleType, config: Any, rng: spec.RandomState
@@ -134,16 +146,18 @@ class JaxBackend:
         update_batch_norm: bool,
         use_running_average: bool | None,
         dropout_rate: float,
+        bf16: bool,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
         # As officially, `update_batch_norm` alone chooses a ResNet's statistics, in either mode.
         usual = train if getattr(model, "BATCH_NORM_FOLLOWS_MODE", False) else update_batch_norm
         from_batch = usual if use_running_average is None else not use_running_average
-        outputs, changed = model.Model(config).apply(
-            {"params": params, **(state or {})},
-            batch,
-            Dropout(rng if train else None, dropout_rate),
-            mutable=["batch_stats"] if state and from_batch else [],
-        )
+        with in_bfloat16() if bf16 else nullcontext():
+            outputs, changed = model.Model(config).apply(
+                {"params": params, **(state or {})},
+                batch,
+                Dropout(rng if train else None, dropout_rate),
+                mutable=["batch_stats"] if state and from_batch else [],
+            )
         return outputs, changed if changed and update_batch_norm else state
 
     def compile(

@@ -1,15 +1,17 @@
 """2-D convolution whose kernel's gradient is a matrix product on a CPU.
 
 XLA's own CPU routine for that gradient runs at a tenth to a half of a product's rate. Only the
-derivative is rewritten, so the function is the same and forward mode and `vmap` still work.
+derivative is rewritten, so forward mode and `vmap` still work. A 1x1 one is a product outright.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+from algoperf.jax_backend.precision import is_bfloat16
 
 Padding = tuple[tuple[int, int], ...]
 SMALLEST_KERNEL = 8192  # Below that the copies cost more than the product saves.
@@ -21,8 +23,15 @@ def convolve(
     """Takes NHWC images and an HWIO kernel, with no dilation and no groups."""
     if isinstance(padding, str):
         padding = jax.lax.padtype_to_pads(x.shape[1:3], kernel.shape[:2], strides, padding)
-    is_worth_it = kernel.size >= SMALLEST_KERNEL or kernel.shape[:2] == (1, 1)
-    function = _on_cpu if is_worth_it and jax.default_backend() == "cpu" else _native
+    if is_bfloat16():  # Convolutions do not follow that setting.
+        with jax.default_matmul_precision("default"):
+            rounded = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+            return _native(*rounded, strides, padding).astype(x.dtype)
+    function: Callable[..., jax.Array] = _native
+    if jax.default_backend() == "cpu" and kernel.shape[:2] == (1, 1):
+        function = _as_product
+    elif jax.default_backend() == "cpu" and kernel.size >= SMALLEST_KERNEL:
+        function = _on_cpu
     return function(x, kernel, tuple(strides), tuple(map(tuple, padding)))
 
 

@@ -1,7 +1,13 @@
 """One mesh axis, `batch`, over all devices: parameters are replicated and batches are split."""
 
+import contextlib
 import functools
+import math
+import os
+import platform
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -47,6 +53,21 @@ def from_shares(batch: Any) -> Any:
 def wait() -> None:
     # All arrays, since a submission's state may hide some in objects that are not pytrees.
     jax.block_until_ready(jax.live_arrays())
+
+
+@contextlib.contextmanager
+def keeping_compiled(folder: Path) -> Iterator[None]:
+    """Outside it nothing is stored, so timed code is compiled anew in every run."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:  # The user has a cache, with rules of their own.
+        yield
+        return
+    # Hosts that share a home folder may have different processors.
+    jax.config.update("jax_compilation_cache_dir", str(folder / platform.node()))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
 
 
 class CompileTimer:

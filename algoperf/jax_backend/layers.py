@@ -17,9 +17,9 @@ CAUSAL_BLOCK = 256
 
 
 def lecun_kernel(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
-    """Flax's default for convolutions, drawn as a matrix, which compiles several times faster."""
-    matrix = math.prod(shape[:-1]), shape[-1]
-    return nn.initializers.lecun_normal()(key, matrix, dtype).reshape(shape)
+    """Flax's default, drawn as a vector, which compiles several times faster."""
+    init = nn.initializers.variance_scaling(shape[-1], "fan_in", "truncated_normal", 0, ())
+    return init(key, (math.prod(shape),), dtype).reshape(shape)
 
 
 Conv = functools.partial(nn.Conv, kernel_init=lecun_kernel, conv_general_dilated=convolve)

@@ -41,7 +41,7 @@ def find_entry(entries: Sequence[Entry], cell: Cell) -> Entry | None:
 
 
 def record(run: Runner, cell: Cell, seeds: int) -> Entry:
-    point = cell.reference.default_point()
+    point = cell.default_point()
     trials = [run(cell, f"seed_{seed}", point, seed) for seed in range(seeds)]
     try:
         (entry,) = rcp.record(read_logs(trials).trials)
@@ -51,7 +51,7 @@ def record(run: Runner, cell: Cell, seeds: int) -> Entry:
 
 
 def check(run: Runner, cell: Cell, entry: Entry) -> Finding:
-    trial = run(cell, "seed_0", cell.reference.default_point(), 0)
+    trial = run(cell, "seed_0", cell.default_point(), 0)
     result, (logged,) = result_of(trial), read_logs([trial]).trials
     steps, evaluated = result["steps_to_target"], logged.curve.steps
     period = max((b - a for a, b in itertools.pairwise(evaluated)), default=1)

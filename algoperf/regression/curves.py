@@ -13,11 +13,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from algoperf.documents import Document, is_number
 from algoperf.errors import InputError
 from algoperf.files import write_json
 from algoperf.regression.findings import Finding
 from algoperf.regression.runs import Cell, RunError, Runner, result_of
-from algoperf.scoring.documents import Document, is_number
 
 FORMAT_VERSION = 1
 TWIN_FACTORS = 1 + 1e-6, 1 - 1e-6
@@ -75,7 +75,7 @@ def _run(run: Runner, cell: Cell, name: str, point: Mapping[str, Any], steps: in
 
 
 def record(run: Runner, cell: Cell, steps: int) -> Curve:
-    point, twins = cell.reference.default_point(), []
+    point, twins = cell.default_point(), []
     trial = _run(run, cell, "curve", point, steps)
     for number, factor in enumerate(TWIN_FACTORS, 1):
         nudged = point | {"learning_rate": point["learning_rate"] * factor}
@@ -84,7 +84,7 @@ def record(run: Runner, cell: Cell, steps: int) -> Curve:
 
 
 def check(run: Runner, cell: Cell, curve: Curve) -> Finding:
-    trial = _run(run, cell, "curve", cell.reference.default_point(), curve.steps)
+    trial = _run(run, cell, "curve", cell.default_point(), curve.steps)
     holds, detail = curve.compare(read_losses(trial))
     if (data := result_of(trial)["data_fingerprint"]) != curve.data:
         detail += f" The data differs too: {data}, not {curve.data}."

@@ -11,6 +11,9 @@ from typing import Any
 from algoperf.files import write_json
 from algoperf.run.algorithms import Algorithm
 from algoperf.run.submission import Source
+from algoperf.workload.flavors import V1_0
+from algoperf.workload.registry import get_definition
+from algoperf.workload.settings import resolve
 
 LINES_OF_OUTPUT = 15
 
@@ -33,6 +36,10 @@ class Cell:
     @property
     def algorithm(self) -> str:
         return self.reference.folder.name
+
+    def default_point(self) -> dict[str, Any]:
+        settings = resolve(get_definition(self.workload), self.scale, V1_0)
+        return self.reference.default_point(settings.step_hint)
 
     @property
     def name(self) -> str:

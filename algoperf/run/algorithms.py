@@ -20,8 +20,8 @@ class Algorithm:
     def summary(self) -> str:
         return str(self._module().__doc__).splitlines()[0]
 
-    def default_point(self) -> dict[str, Any]:
-        point = dataclasses.asdict(self._module().Hyperparameters())
+    def default_point(self, step_hint: int) -> dict[str, Any]:
+        point = dataclasses.asdict(self._module().Hyperparameters.default(step_hint))
         del point["micro_batches"]  # That depends on the machine.
         return point
 

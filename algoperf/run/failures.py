@@ -3,6 +3,8 @@
 import errno
 import traceback
 
+from algoperf.run.memory import is_out_of_memory
+
 
 def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and _is_full_disk(error):
@@ -10,7 +12,8 @@ def describe(error: BaseException) -> str:
             f"the disk is full ({error.strerror}: {error.filename or 'a log'}). Earlier "
             "checkpoints are whole: make room, and resume."
         )
-    return f"{type(error).__name__}: {error}"
+    fix = " Raise --micro_batches." if is_out_of_memory(error) else ""
+    return f"{type(error).__name__}: {error}{fix}"
 
 
 def trace_of(error: BaseException) -> str:

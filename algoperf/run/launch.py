@@ -11,7 +11,7 @@ from algoperf.errors import InputError
 from algoperf.ranks import team
 from algoperf.ranks.link import BROKEN, LOOPBACK, Address, Switchboard
 from algoperf.ranks.place import Place
-from algoperf.run import result, trial
+from algoperf.run import ending, result
 from algoperf.run.failures import describe, trace_of
 from algoperf.run.hub import Hub, RankError
 from algoperf.run.plan import TrialPlan
@@ -24,7 +24,7 @@ def on_this_node(plan: TrialPlan) -> result.Result:
     """In this process if one is enough. Else it starts the ranks, and watches them."""
     size = plan.options.processes or load_backend(plan.source.framework).processes_per_node()
     if size == 1:
-        return trial.run(plan)
+        return ending.run(plan)
     return lead(plan, [Place(rank, size, rank, size) for rank in range(size)])
 
 
@@ -69,7 +69,7 @@ def _be_rank(plan: TrialPlan, place: Place, leader: Address) -> None:
         backend = load_backend(plan.source.framework)
         # The framework's own limit is longer, so that the hub is first, and names the rank.
         with backend.connected(ranks, 2 * max(plan.options.rank_timeout, 1800)):
-            outcome = trial.run(plan)
+            outcome = ending.run(plan)
         return ranks.link.send("done", outcome)
     except InputError as error:
         message: tuple[str, object] = "refused", str(error)

@@ -17,6 +17,7 @@ from algoperf.data import stream
 from algoperf.ranks import link
 from algoperf.run.plan import TrialPlan
 from algoperf.run.submission import Submission
+from algoperf.workload.registry import get_definition
 from algoperf.workload.workload import Workload
 
 # Threads of the input queue and of the frameworks' compilers, by how their names begin.
@@ -29,6 +30,13 @@ EXPECTED_THREADS = (
     "tqdm_monitor",
 )
 POOL_LOOP = concurrent.futures.thread._worker.__code__
+
+
+def make_workload(plan: TrialPlan) -> Workload:
+    problem = plan.scale, plan.flavor, plan.settings, plan.store
+    workload = Workload(get_definition(plan.workload), plan.source.framework, *problem)
+    workload.micro_batches, workload.precision = plan.options.micro_batches, plan.options.precision
+    return workload
 
 
 class Learner:

@@ -26,6 +26,7 @@ class TrialOptions:
     capture_jax_trace: bool = False
     profile: bool = False
     micro_batches: int = 1
+    precision: str = "float32"
     log_norms_every: int = 0
     checkpoint_every: int = 600
     stop_when_beaten: bool = False
@@ -70,6 +71,7 @@ class TrialPlan:
             "rng_seed": self.rng_seed,
             "scale": self.scale,
             "flavor": self.flavor.name,
+            "precision": self.options.precision,
             "data_fingerprint": self.store.fingerprint,
             "submission_sha256": hashlib.sha256(self.source.path.read_bytes()).hexdigest(),
             "hyperparameters": json.dumps(self.hyperparameters, sort_keys=True),

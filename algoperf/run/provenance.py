@@ -65,12 +65,12 @@ def submission_files(source: Source) -> tuple[str, ...]:
     folder = source.algorithm.folder if source.algorithm else source.path.parent
     libraries = [sys.prefix, sys.base_prefix, site.getusersitepackages()]
     foreign = [*(Path(each).resolve() for each in libraries), ROOT / "algoperf", ROOT / "workloads"]
-    found = {source.path}
+    found, installed = {source.path}, tuple(each + os.sep for each in libraries)
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if not isinstance(file, str) or not file.endswith(".py") or name.endswith("main__"):
             continue
-        if name in before and not file.startswith(str(folder)):
+        if (name in before or file.startswith(installed)) and not file.startswith(str(folder)):
             continue
         path = Path(file).resolve()
         is_foreign = any(path.is_relative_to(each) for each in foreign)

@@ -38,6 +38,7 @@ class Result:
     batch_size: int
     metric: str
     target: float | None
+    precision: str = "float32"
     best_metric: float | None = None
     global_step: int = 0
     seconds_to_target: float | None = None
@@ -69,6 +70,7 @@ class Result:
             batch_size=plan.settings.batch_size,
             metric=get_definition(plan.workload).metric,
             target=plan.settings.target,
+            precision=plan.options.precision,
         )
 
     @classmethod

@@ -3,61 +3,28 @@
 import contextlib
 import dataclasses
 import math
-import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from algoperf import spec, terminal
 from algoperf.backend import load_backend
-from algoperf.errors import InputError
+from algoperf.data.locate import cache_dir
 from algoperf.files import remove_partial_files
 from algoperf.ranks import team
 from algoperf.run import metadata, submission
 from algoperf.run.clock import Clock
-from algoperf.run.display import Display, show_profile
-from algoperf.run.failures import describe, trace_of
-from algoperf.run.learner import Learner, background_threads
+from algoperf.run.display import Display
+from algoperf.run.learner import Learner, background_threads, make_workload
 from algoperf.run.norms import NormLog
 from algoperf.run.pace import Pace, SharedPace
 from algoperf.run.plan import TrialPlan
-from algoperf.run.process import on_stop_signal
 from algoperf.run.records import Records
 from algoperf.run.result import FILE_NAME, Result, Stop, time_to_beat
 from algoperf.run.saver import Saver
 from algoperf.run.tally import Tally
 from algoperf.run.wandb_log import WandbLog
-from algoperf.workload.registry import get_definition
 from algoperf.workload.settings import check_device_count
-from algoperf.workload.workload import Workload
-
-
-def run(plan: TrialPlan, now: Callable[[], float] = time.monotonic) -> Result:
-    """Runs the trial to its end, and records how it ended, whatever happens.
-
-    On one of several ranks errors are raised instead, and the ranks' leader records them.
-    """
-    trial, error = Trial(plan, now), None
-    try:
-        with contextlib.ExitStack() as resources:
-            resources.enter_context(on_stop_signal(trial.interrupt))
-            trial.set_up(resources)
-            stopped_by = trial.train()
-    except (Exception, SystemExit, KeyboardInterrupt) as cause:
-        if isinstance(cause, InputError) or trial.ranks.size > 1:
-            raise
-        with contextlib.suppress(Exception):  # The devices may raise the same error again.
-            trial.clock.stop()
-        stopped_by = "signal" if isinstance(cause, KeyboardInterrupt) else "error"
-        if stopped_by == "error":
-            error = describe(cause)
-            print(trace_of(cause), end="", file=sys.stderr, flush=True)
-    result = trial.result(stopped_by, error)
-    if trial.ranks.rank == 0:
-        result.write(plan)
-        if plan.options.profile:
-            show_profile(result)
-    return result
 
 
 class Trial:
@@ -72,7 +39,7 @@ class Trial:
         self.display: Display | None = None
         self._budget, self._counts_steps = plan.budget, plan.counts_steps
         self._last_step = math.inf if (limit := plan.options.max_global_steps) is None else limit
-        self._has_signal = self._is_interrupted = False
+        self._has_signal = self._is_interrupted = self.is_evaluating = False
         self._time_to_beat = math.inf
 
     def interrupt(self, signal_number: int) -> None:
@@ -84,16 +51,15 @@ class Trial:
         plan, backend = self.plan, self.backend
         backend.configure(tf32=plan.flavor.tf32, cold=plan.scale == "full")
         check_device_count(plan.settings, len(backend.devices()))
-        self.workload = workload = Workload(
-            get_definition(plan.workload), plan.source.framework, plan.scale, plan.flavor,
-            plan.settings, plan.store,
-        )  # fmt: skip
-        workload.micro_batches = self.options.micro_batches
+        self.workload = workload = make_workload(plan)
         plan.folder.mkdir(exist_ok=True)
         self._resumes = self.ranks.first(metadata.resumes_so_far(plan.folder))
         metadata.write_metadata(plan, workload, self._resumes)
 
-        self.learner = Learner(plan, workload, submission.load(plan.source))
+        loaded = submission.load(plan.source)
+        with self._keeping_compiled():
+            self.learner = Learner(plan, workload, loaded)
+            backend.all_finite(self.learner.params)  # Compiles the check.
         resources.callback(self.learner.queue.close)
         self._norms = NormLog(workload, self.learner, self.clock)
         compiles_by_default = plan.scale == "full" or not backend.on_cpu()
@@ -101,8 +67,7 @@ class Trial:
             self.options.torch_compile is None and compiles_by_default
         ):
             workload.compile(self.learner.params)
-        backend.all_finite(self.learner.params)  # Compiles the check.
-        with self._counting("init_optimizer_seconds"):
+        with self._counting("init_optimizer_seconds"), self._keeping_compiled():
             self.learner.init_optimizer()
         self._saver = Saver(plan, backend, self.learner, self.clock)
         self.tally, rows = self._saver.restore(self.tally)
@@ -250,8 +215,10 @@ class Trial:
     def _evaluate(self) -> None:
         tally, workload, learner = self.tally, self.workload, self.learner
         step, seconds, size = tally.global_step, self.clock.seconds, workload.eval_batch_size
-        with self._counting("eval_seconds"):
+        with self._counting("eval_seconds"), self._keeping_compiled():
+            self.is_evaluating = True
             metrics = workload.eval_model(size, learner.params, learner.model_state)
+            self.is_evaluating = False
         with self._counting("logging_seconds"):
             metrics, unix_time = self.ranks.first((metrics, time.time()))
             tally.count_evaluation(workload, metrics, seconds, unix_time)
@@ -270,6 +237,9 @@ class Trial:
             if self.ranks.rank == 0:
                 terminal.warn(f"the thread {name!r} is alive while the clock is paused.")
             self.tally.background_threads.append(name)
+
+    def _keeping_compiled(self) -> contextlib.AbstractContextManager[None]:
+        return self.backend.keeping_compiled(cache_dir() / "compiled")
 
     @contextlib.contextmanager
     def _counting(self, field: str) -> Iterator[None]:

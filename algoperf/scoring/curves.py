@@ -35,18 +35,18 @@ class Curve:
 NO_EVALUATIONS = Curve(np.empty(0), np.empty(0), np.empty(0))
 
 
-def read_curve(path: Path, metric: str) -> Curve:
+def read_curve(path: Path, metric: str, split: str = "validation") -> Curve:
     sheet = _Sheet(path)
     seconds, steps = sheet.numbers(SECONDS), sheet.numbers(STEPS)
     sheet.require(SECONDS, np.isfinite(seconds) & (seconds >= 0), "a time of 0 or more")
     is_count = np.isfinite(steps) & (steps >= 0) & (steps == np.floor(steps))
     sheet.require(STEPS, is_count, "a whole number of steps")
     order = np.lexsort((seconds, steps))  # A spreadsheet may have sorted them another way.
-    exact = f"validation/exact_{metric}"
+    exact = f"{split}/exact_{metric}"
     return Curve(
         seconds=seconds[order],
         steps=steps[order],
-        values=sheet.numbers(f"validation/{metric}")[order],
+        values=sheet.numbers(f"{split}/{metric}")[order],
         exact=sheet.numbers(exact)[order] if exact in sheet.header else None,
         off_the_clock={
             name: sheet.number(column, order[-1])

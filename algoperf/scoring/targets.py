@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from algoperf.documents import Document
 from algoperf.errors import InputError, unknown
-from algoperf.scoring.documents import Document
 from algoperf.workload.official_targets import HIGHER_IS_BETTER, OFFICIAL_TARGETS
 
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from algoperf.documents import Document
 from algoperf.errors import InputError
 from algoperf.scoring import curves
-from algoperf.scoring.documents import Document
 from algoperf.scoring.layout import LAYOUT, Place, find_trials
 from algoperf.scoring.targets import Target, published_target
 from algoperf.workload.flavors import FLAVORS
@@ -165,6 +165,8 @@ def _our_problem(
         target = Target(metric, settings.get("target", float))
         given = flags.content.items()
         overrides = {k.removeprefix("config."): v for k, v in given if k.startswith("config.")}
+    if (precision := record.get("precision", str)) not in (None, "float32"):
+        overrides = overrides | {"precision": precision}
     if (flavor := record.require("flavor", str)) not in FLAVORS:
         raise InputError(f"{record.where} has the unknown flavor {flavor!r}. Upgrade algoperf.")
     return Problem(

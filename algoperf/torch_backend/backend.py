@@ -12,7 +12,8 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -43,6 +44,15 @@ def _place(value: Any) -> Any:
     return devices.to_device(value) if isinstance(value, np.ndarray) else value
 
 
+def _in_bfloat16(model: torch.nn.Module) -> Callable[..., Any]:
+    def run(*arguments: Any) -> Any:
+        with torch.autocast(devices.device().type, torch.bfloat16):
+            outputs = model(*arguments)
+        return tuple(x.float() for x in outputs) if isinstance(outputs, tuple) else outputs.float()
+
+    return run
+
+
 class TorchBackend:
     losses = LOSSES
     activations = ACTIVATIONS
@@ -50,6 +60,7 @@ class TorchBackend:
 
     def __init__(self) -> None:
         self._is_compiled = False
+        self._first_rate: float | None = None
         self._batch_norms = weakref.WeakKeyDictionary[torch.nn.Module, list[Any]]()
 
     def processes_per_node(self) -> int:
@@ -81,6 +92,9 @@ class TorchBackend:
             empty = tempfile.mkdtemp(prefix="algoperf-compile-")
             atexit.register(shutil.rmtree, empty, ignore_errors=True)
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["TRITON_CACHE_DIR"] = empty
+
+    def keeping_compiled(self, folder: Path) -> AbstractContextManager[None]:
+        return nullcontext()  # Only training is compiled.
 
     def devices(self) -> list[str]:
         kind = "cpu" if self.on_cpu() else torch.cuda.get_device_name(devices.device())
@@ -149,6 +163,7 @@ class TorchBackend:
         update_batch_norm: bool,
         use_running_average: bool | None,
         dropout_rate: float,
+        bf16: bool,
     ) -> tuple[spec.Tensor, spec.ModelAuxiliaryState]:
         # Evaluation switches the mode of the module inside DDP's wrapper, and not the wrapper's.
         if params.training != train or distributed.inner(params).training != train:
@@ -163,13 +178,21 @@ class TorchBackend:
                 raise ValueError("batch norm statistics cannot be updated in evaluation mode.")
             layer.track_running_stats = update_batch_norm or not train
         with torch.set_grad_enabled(train and torch.is_grad_enabled()):
+            run, rate = _in_bfloat16(params) if bf16 else params, self._rate(dropout_rate)
             if train and team.current().size > 1:
                 with distributed.own_random_numbers():
-                    return params(batch, dropout_rate), None
-            return params(batch, dropout_rate), None
+                    return run(batch, rate), None
+            return run(batch, rate), None
+
+    def _rate(self, rate: float) -> float | torch.Tensor:
+        """A number is compiled in, and lets attention fuse. Later rates share one graph."""
+        if not self._is_compiled or rate == 0:
+            return rate
+        self._first_rate = self._first_rate or rate
+        return rate if rate == self._first_rate else torch.full((), rate, device=devices.device())
 
     def compile(self, params: torch.nn.Module, loss: Callable[..., Any]) -> Callable[..., Any]:
-        self._is_compiled = True
+        self._is_compiled, self._first_rate = True, None
         params.compile()  # In place, so that the parameters keep their names.
         return torch.compile(loss)
 

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 FEW_ROWS = 16
 TRUNCATED_NORMAL_STD = 0.87962566
+Rate = float | torch.Tensor  # Of dropout. A compiled model gets one that changes as a tensor.
 Layer = TypeVar("Layer", torch.nn.Linear, torch.nn.Conv2d, torch.nn.ConvTranspose2d)
 
 
@@ -43,8 +44,10 @@ def lecun(layer: Layer) -> Layer:
     return layer
 
 
-def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
+def dropout(x: torch.Tensor, rate: Rate) -> torch.Tensor:
     """Inverted dropout. A rate of 0, as in evaluation, draws nothing."""
+    if isinstance(rate, torch.Tensor):
+        return x * (torch.rand(x.shape, device=x.device) >= rate) / (1 - rate)
     if rate == 0:
         return x
     if x.device.type != "cpu" or torch.compiler.is_compiling():
@@ -53,7 +56,7 @@ def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
     draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     bits = draws.view(torch.int16)[: x.numel()].view(x.shape)
     dropped = round(rate * 2**16)
-    scale = bits.to(x.dtype).ge_(dropped - 2**15).mul_(2**16 / (2**16 - dropped))
+    scale = bits.float().ge_(dropped - 2**15).mul_(2**16 / (2**16 - dropped))
     return x * scale
 
 
@@ -62,13 +65,13 @@ def attention(
     key: torch.Tensor,
     value: torch.Tensor,
     mask: torch.Tensor | None,
-    rate: float,
+    rate: Rate,
 ) -> torch.Tensor:
     """Takes [batch, head, position, size] tensors, a scaled query and a mask, true to attend."""
-    if rate == 0 or query.device.type != "cpu":
+    if not isinstance(rate, torch.Tensor) and (rate == 0 or query.device.type != "cpu"):
         return F.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate, scale=1.0)
-    # The CPU's fused kernel has no dropout.
+    # The CPU's fused kernel has no dropout, and no kernel takes its rate as a tensor.
     scores = query @ key.mT
     if mask is not None:
-        scores += torch.where(mask, 0.0, torch.finfo(query.dtype).min)
+        scores += torch.where(mask, 0.0, torch.finfo(scores.dtype).min)
     return dropout(scores.softmax(-1), rate) @ value

@@ -33,6 +33,7 @@ class MaskedBatchNorm(nn.Module):
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
         """`valid` is [batch, frame, 1], and 1 or 0."""
+        x = x.float()  # Statistics are not for bfloat16.
         if self.training:
             count = _over_ranks(valid.sum()).clamp(min=1)
             mean = _over_ranks((x * valid).sum((0, 1))) / count

@@ -41,6 +41,29 @@ class Folders:
     def stored_seed(self) -> int | None:
         return first_stored_seed(self._existing() if self._request.resume_last_run else [])
 
+    # A release may change a default. Trials that have begun keep the one that they had.
+
+    def stored_default_targets(self) -> dict[str, Any]:
+        record, flags = self._first_begun()
+        then = json.loads(record.get("settings", "{}"))
+        return {
+            name: then[name]
+            for name in then.keys() & {"target", "test_target"}
+            if f"config.{name}" not in flags and name not in self._request.overrides
+        }
+
+    def stored_default_point(self) -> dict[str, Any] | None:
+        record, flags = self._first_begun()
+        was_default = not flags.get("tuning_search_space") and flags.get("num_tuning_trials") == 1
+        return json.loads(record.get("hyperparameters", "null")) if was_default else None
+
+    def _first_begun(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Its metadata and its flags, if this request resumes."""
+        for trial in self._existing() if self._request.resume_last_run else []:
+            if record := _record(trial / "meta_data_0.json"):
+                return record, _record(trial / "flags_0.json")
+        return {}, {}
+
     def claim(self, plans: list[TrialPlan]) -> None:
         """Call this last, once all input is known to be good: it may delete results."""
         doomed = self._existing() if self._request.overwrite else []
@@ -66,6 +89,7 @@ def check_resumable(plan: TrialPlan) -> None:
         return
     source, flags = plan.source, _record(plan.folder / "flags_0.json")
     now = plan.identity()
+    stored.setdefault("precision", "float32")
     if source.algorithm:
         del now["submission_sha256"]
         # The first release recorded only the flag.
@@ -78,6 +102,9 @@ def check_resumable(plan: TrialPlan) -> None:
         stored |= {f"submission file {name}": digest for name, digest in files.items()}
         found = provenance.fingerprints(source, files)
         now |= {f"submission file {name}": digest for name, digest in found.items()}
+    if "settings" in stored:  # The size of evaluation's batches changes no result.
+        size = {"eval_batch_size": plan.settings.eval_batch_size}
+        stored["settings"] = json.dumps(json.loads(stored["settings"]) | size, sort_keys=True)
     for name, value in now.items():
         if stored.get(name) != value:
             raise InputError(

@@ -21,6 +21,7 @@ from algoperf.workload.definition import Definition
 from algoperf.workload.flavors import Flavor, get_flavor
 from algoperf.workload.registry import get_definition
 from algoperf.workload.settings import Settings, resolve
+from algoperf.workload.target_file import SetTarget, read_target
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Draft:
     folders: Folders
     seed: int
     points: list[Point | None]
+    set_target: SetTarget | None  # From --workload_targets.
 
     @classmethod
     def of(cls, request: Request) -> "Draft":
@@ -45,14 +47,19 @@ class Draft:
         data_scale = scale_of(definition.dataset, request.data_dir)
         _refuse_second_folder(request, definition.dataset.second_folder_flag)
         scale = request.scale or data_scale
-        resolve(definition, scale, flavor, overrides=request.overrides)
+        set_target = None
+        if request.workload_targets:
+            set_target = read_target(request.workload_targets, definition.name)
+            set_target.require(scale=scale, metric=definition.metric)
+            request = request.changed(overrides=set_target.as_overrides() | request.overrides)
+        step_hint = resolve(definition, scale, flavor, overrides=request.overrides).step_hint
         folders = Folders(request, source.framework)
         seed = _seed(request, folders)
-        points = _points(request, source, flavor, seed)
-        return cls(request, definition, flavor, source, scale, folders, seed, points)
+        points = _points(request, source, flavor, seed, step_hint, folders)
+        return cls(request, definition, flavor, source, scale, folders, seed, points, set_target)
 
     def heading(self, workloads: str, data_dir: Path | None) -> str:
-        data = f"the data in {data_dir}" if data_dir else "built-in generated data"
+        data = describe_data(data_dir)
         return (
             f"{workloads} at {self.scale} scale on {data}: {self.source.name}, "
             f"{self.source.framework}, flavor {self.flavor.name}, seed {self.seed}"
@@ -73,7 +80,11 @@ class Draft:
         request, dataset, scale = self.request, self.definition.dataset, self.scale
         store = find_store(dataset, request.data_dir, scale, self.definition.scale(scale).model)
         _refuse_other_files(request, dataset.file_flags, store)
+        if self.set_target:
+            self.set_target.require(data_fingerprint=store.fingerprint)
         settings = self.settings(needs, store.origin)
+        if begun_with := self.folders.stored_default_targets():
+            settings = dataclasses.replace(settings, **begun_with)
         for split in store.examples:  # Raises if the data does not suit the model.
             dataset.eval_rows(store, settings.model, split, 1)
         return [
@@ -95,6 +106,10 @@ class Draft:
             )
             for index in request.trial_indices
         ]
+
+
+def describe_data(data_dir: Path | None) -> str:
+    return f"the data in {data_dir}" if data_dir else "built-in generated data"
 
 
 def _refuse_second_folder(request: Request, flag: str | None) -> None:
@@ -128,12 +143,16 @@ def _seed(request: Request, folders: Folders) -> int:
     return zlib.crc32((name if request.study is None else name.parent).as_posix().encode())
 
 
-def _points(request: Request, source: Source, flavor: Flavor, seed: int) -> list[Point | None]:
+def _points(
+    request: Request, source: Source, flavor: Flavor, seed: int, step_hint: int, folders: Folders
+) -> list[Point | None]:
     if request.options.self_tuning:
         return [None]
+    if request.points:
+        return list(request.points)
     path, trials = request.tuning_search_space, request.num_tuning_trials
     if path is None and source.algorithm and trials == 1:
-        return [source.algorithm.default_point()]
+        return [folders.stored_default_point() or source.algorithm.default_point(step_hint)]
     path = path or source.search_space()
     space = load_search_space(path, trials)
     points = deal_points(space, trials, seed, request.study or 0, flavor.studies)

@@ -7,6 +7,7 @@ from typing import Any
 
 from algoperf.errors import InputError
 from algoperf.run.plan import TrialOptions
+from algoperf.tuning.search_space import Point
 
 MAX_TRIALS = 100_000
 
@@ -22,8 +23,10 @@ class Request:
     flavor: str = "v1.0"
     data_dir: Path | None = None
     overrides: dict[str, str] = dataclasses.field(default_factory=dict)
+    workload_targets: Path | None = None
     tuning_search_space: Path | None = None
     num_tuning_trials: int = 1
+    points: list[Point] | None = None  # One for each trial, in place of a search space. No flag.
     hparam_start_index: int | None = None
     hparam_end_index: int | None = None
     rng_seed: int | None = None
@@ -57,6 +60,12 @@ class Request:
                 f"fit --num_tuning_trials={count}. The start may be 0 to {count - 1}, and the end "
                 f"above the start and at most {count}."
             )
+
+    def changed(self, **fields: Any) -> "Request":
+        """The record of the flags changes with them."""
+        flags = self.flags | {name: x for name, x in fields.items() if name != "points"}
+        flags |= {f"config.{name}": text for name, text in flags.pop("overrides", {}).items()}
+        return dataclasses.replace(self, flags=flags, **fields)
 
     @property
     def trial_indices(self) -> range:

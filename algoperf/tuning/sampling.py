@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from algoperf.tuning.search_space import Point, SearchSpace
+from algoperf.tuning.search_space import Choices, Point, Range, SearchSpace
 
 FIRST_HALTON_INDEX = 101
 PRIMES_BELOW = 997
@@ -45,10 +45,23 @@ def deal_points(
     deck, hand = divmod(study, studies)
     cards = halton(len(space), deck * studies * trials, studies * trials)
     shuffled = np.random.default_rng(_entropy(seed, POINTS, deck)).permutation(cards)
-    return [
-        {name: space[name].at(float(u)) for name, u in zip(space, card, strict=True)}
-        for card in shuffled[hand * trials : (hand + 1) * trials]
-    ]
+    return [_point_at(space, card) for card in shuffled[hand * trials : (hand + 1) * trials]]
+
+
+def spread_points(space: SearchSpace, trials: int, seed: int, search: int) -> list[Point]:
+    """A Latin hypercube: with each range cut into `trials` parts, every part is tried once.
+
+    Below several hundred points, the official sequence is no more even than chance.
+    """
+    if isinstance(space, list):
+        return space[:trials]
+    rng = np.random.default_rng(_entropy(seed, POINTS, search))
+    parts = rng.permuted(np.indices((trials, len(space)))[0], axis=0)
+    return [_point_at(space, card) for card in (parts + rng.random(parts.shape)) / trials]
+
+
+def _point_at(space: dict[str, Range | Choices], card: np.ndarray) -> Point:
+    return {name: space[name].at(float(u)) for name, u in zip(space, card, strict=True)}
 
 
 def trial_seed(seed: int, study: int, trial: int) -> int:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from algoperf import terminal
@@ -22,10 +22,25 @@ from algoperf.workload.registry import get_definition
 
 QUALIFICATION_SET = ("criteo1tb", "ogbg", "wmt")
 MAX_STUDIES = 1000
+UNTELLING_NAMES = ("submission", "jax", "pytorch")
 
 
 def scored_workloads(flavor: Flavor) -> list[str]:
     return [*flavor.budgets, *flavor.held_out]
+
+
+def default_name(submission: str) -> str:
+    """The last part of the path that says something, as `adam` in adam/jax/submission.py."""
+    parts = PurePath(submission.removesuffix(".py")).parts
+    telling = [part for part in parts if part not in (*UNTELLING_NAMES, "..", "/")]
+    return telling[-1] if telling else "submission"
+
+
+def data_dir_of(workload: str, root: Path | None) -> Path | None:
+    """`root` is prepared data, or holds a folder of it for each data set."""
+    if root is None or is_store(root):
+        return root
+    return root / get_definition(workload).dataset.name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,11 +74,11 @@ class Study:
                 own: dict[str, Any] = {
                     "workload": name,
                     "experiment_name": f"{given.experiment_name}/study_{number}",
-                    "data_dir": self._data_dir(name),
+                    "data_dir": data_dir_of(name, given.data_dir),
                     "resume_last_run": not given.overwrite,
                     "rng_seed": seed,
                 }
-                requests.append(dataclasses.replace(given, flags=given.flags | own, **own))
+                requests.append(given.changed(**own))
         return requests
 
     def trial_folders(self) -> dict[str, list[list[Path]]]:
@@ -101,12 +116,6 @@ class Study:
     def gpus(self) -> int:
         """On this node."""
         return self.needs[self.workloads[0]].gpus
-
-    def _data_dir(self, workload: str) -> Path | None:
-        root = self.template.data_dir
-        if root is None or is_store(root):
-            return root
-        return root / get_definition(workload).dataset.name
 
 
 def plan_study(study: Study) -> list[TrialPlan]:

@@ -54,15 +54,22 @@ def accuracy(logits: spec.Tensor, batch: spec.Batch) -> spec.Tensor:
 
 
 class MeanEvaluator:
-    """Gives the mean loss and, unless that is the workload's metric, the mean of `metric`."""
+    """Gives the mean loss and, unless that is the workload's metric, the mean of `metric`.
 
-    def __init__(self, metric: PerExample | None, workload: Workload) -> None:
+    A CPU takes at most `rows_on_cpu` at once: it is fastest on what fits in its cache.
+    """
+
+    def __init__(
+        self, metric: PerExample | None, workload: Workload, rows_on_cpu: int = sys.maxsize
+    ) -> None:
         def sums(outputs: spec.Tensor, batch: spec.Batch) -> tuple[spec.Tensor, ...]:
             weights = batch["weights"]
             loss = workload.loss_fn(batch["targets"], outputs, weights)["summed"]
             return (loss, (metric(outputs, batch) * weights).sum()) if metric else (loss,)
 
-        self._sums, self._names = OverBatches(workload, sums), ("loss", workload.definition.metric)
+        most_rows = rows_on_cpu if workload.backend.on_cpu() else sys.maxsize
+        self._sums = OverBatches(workload, sums, most_rows)
+        self._names = "loss", workload.definition.metric
 
     def __call__(self, params: Any, state: Any, rows: EvalRows, size: int) -> dict[str, float]:
         sums = zip(self._names, self._sums(params, state, rows, size), strict=False)

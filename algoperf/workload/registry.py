@@ -4,13 +4,13 @@ import dataclasses
 import functools
 import importlib
 import itertools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from algoperf.errors import InputError, unknown
 from algoperf.workload.definition import Definition
 from algoperf.workload.official_targets import OFFICIAL_TARGETS
+from algoperf.workload.target_file import SetTarget, read_targets
 
 MINI_TARGETS = Path(__file__).with_name("mini_targets.json")
 PROBE = "probe"  # `algoperf regression` runs it. It is no benchmark, so it is not listed.
@@ -44,15 +44,17 @@ def _added_modules() -> dict[str, str]:
     return {entry.name: entry.module for entry in found if entry.name not in MODULES}
 
 
+@functools.cache
+def _mini_targets() -> dict[str, SetTarget]:
+    return read_targets(MINI_TARGETS)
+
+
 def _with_targets(definition: Definition) -> Definition:
-    mini = json.loads(MINI_TARGETS.read_bytes())[definition.name]
-    full = OFFICIAL_TARGETS[definition.name]
+    mini, full = _mini_targets()[definition.name], OFFICIAL_TARGETS[definition.name]
     return dataclasses.replace(
         definition,
         full=dataclasses.replace(definition.full, target=full.validation, test_target=full.test),
-        mini=dataclasses.replace(
-            definition.mini, target=mini["target"], test_target=mini["test_target"]
-        ),
+        mini=dataclasses.replace(definition.mini, target=mini.validation, test_target=mini.test),
     )
 
 

@@ -61,6 +61,7 @@ class Workload(spec.Workload):
         self._evaluate = definition.evaluator(self)
 
         self.metrics_logger = None
+        self.precision = "float32"  # Or "bf16". Evaluation is always in float32.
         self.loss_type, self.target_metric_name = definition.loss_type, definition.metric
         self.validation_target_value = settings.target
         self.test_target_value = settings.test_target
@@ -131,6 +132,7 @@ class Workload(spec.Workload):
             update_batch_norm=update_batch_norm,
             use_running_average=use_running_average_bn,
             dropout_rate=rate if train else 0.0,
+            bf16=train and self.precision == "bf16",
         )
 
     def loss_fn(

@@ -62,9 +62,9 @@ def trained(tmp_path_factory):
 
 
 def by_formula(name, framework):
-    h, hint = ALGORITHMS[name].default_point() | POINTS[name], toy.HINT
+    h, hint = ALGORITHMS[name].default_point(120_000) | POINTS[name], toy.HINT
     if name == "target_setting":  # The toy has no point of its own.
-        h, hint = ALGORITHMS["nadamw"].default_point(), toy.HINT * 3 // 4
+        h, hint = ALGORITHMS["nadamw"].default_point(120_000), toy.HINT * 3 // 4
     formula = getattr(formulas, name, formulas.nadamw)
     if name in CURVATURE:
         theta = np.concatenate([np.ravel(x) for x in toy.START.values()]).astype(float)
@@ -100,13 +100,17 @@ def test_it_survives_a_checkpoint(name, framework, trained):
 
 def test_its_search_spaces_name_only_its_hyperparameters(name):
     algorithm = ALGORITHMS[name]
-    json.dumps(algorithm.default_point())
+    json.dumps(algorithm.default_point(120_000))
     paths = list(algorithm.folder.glob("*search_space*.json"))
     assert algorithm.folder / "tuning_search_space.json" in paths
     for path in paths:
         space = load_search_space(path, 5)
         middle = isinstance(space, dict) and {key: each.at(0.5) for key, each in space.items()}
         algorithm.check_points(space if middle is False else [middle], path)
-        is_paper_baseline = "paper" in str(path.parent.parent.name) and path.stem.endswith("space")
+        is_paper_baseline = (
+            "paper" in str(path.parent.parent.name) and path.stem == "tuning_search_space"
+        )
         if is_paper_baseline and name not in ("nadamw", "shampoo"):
-            assert {key: algorithm.default_point()[key] for key in middle} == pytest.approx(middle)
+            assert {key: algorithm.default_point(120_000)[key] for key in middle} == pytest.approx(
+                middle
+            )

@@ -54,9 +54,11 @@ def test_the_tutorial_runs(cli, tmp_path, monkeypatch, limit):
     printed = ""
     for line in "".join(blocks("tutorial.md", "sh")).splitlines():
         _, command, *flags = shlex.split(line)
-        outcome = cli(command, *flags, *(limit if command == "run" else []))
+        shorter = {"run": limit, "study": limit and [*limit, "--num_tuning_trials=1"]}
+        outcome = cli(command, *flags, *shorter.get(command, []))
         assert outcome.code == 0, outcome.out + outcome.err
         printed += outcome.out
     assert "Fit for a long run" in printed
+    assert "Against the reference algorithms" in (tmp_path / "report/report.html").read_text()
     (log,) = tmp_path.glob("experiment_runs/norms/*/*/measurements.csv")
     assert "update_norm/" in log.read_text()

@@ -18,7 +18,7 @@ CRITEO = Definition(
     metric="loss",
     higher_is_better=False,
     default_dropout=0.0,
-    evaluator=functools.partial(MeanEvaluator, None),
+    evaluator=functools.partial(MeanEvaluator, None, rows_on_cpu=2048),
     full=Scale(
         model=Config(),
         baseline_batch_size=262_144,

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from algoperf import spec
 from algoperf.jax_backend.layers import XAVIER, Dropout
+from algoperf.jax_backend.tables import take_rows
 from workloads.criteo1tb.config import COUNTS, LAYER_NORM_EPSILON, TOKENS, Config, triangle
 
 XAVIER_NORMAL = nn.initializers.variance_scaling(1.0, "fan_avg", "normal")
@@ -45,7 +46,7 @@ class Model(nn.Module):
         dense = mlp(inputs[:, :COUNTS], c.bottom_widths(), XAVIER, Dropout())
         rows = inputs[:, COUNTS:].astype(jnp.int32) % c.table_rows
         table = self.param("embedding_table", _initial_table, c)
-        mixed = norm(table.at[rows].get(mode="promise_in_bounds"))
+        mixed = norm(take_rows(table, rows))
         if c.residual:
             mixed = mixed.reshape(len(inputs), -1)
         else:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from algoperf import spec
 from algoperf.torch_backend.devices import empty, to_device
-from algoperf.torch_backend.layers import dropout
+from algoperf.torch_backend.layers import Rate, dropout
 from workloads.criteo1tb.config import CHUNKS, COUNTS, LAYER_NORM_EPSILON, TOKENS, Config, triangle
 
 TYPE_EXCEPTIONS = {
@@ -25,6 +25,11 @@ class Lookup(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor, *chunks: Tensor) -> Tensor:
         height, width = ctx.chunk_shape = chunks[0].shape
         ctx.save_for_backward(rows)
+        if torch.compiler.is_compiling():  # No shape may depend on the data, and this fuses.
+            found = chunks[0][rows % height]
+            for index, chunk in enumerate(chunks[1:], 1):
+                found = torch.where((rows // height == index)[:, None], chunk[rows % height], found)
+            return found
         # Most rows are in the first chunk, where all the features with few values lie.
         found = torch.index_select(chunks[0], 0, rows % height, out=empty(len(rows), width))
         for index, chunk in enumerate(chunks[1:], 1):
@@ -35,7 +40,8 @@ class Lookup(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         height, width = ctx.chunk_shape
-        table = empty(CHUNKS * height, width).zero_().index_add_(0, *ctx.saved_tensors, *grads)
+        room = grads[0].new_empty if torch.compiler.is_compiling() else empty
+        table = room(CHUNKS * height, width).zero_().index_add_(0, *ctx.saved_tensors, *grads)
         return None, *table.split(height)
 
 
@@ -56,7 +62,7 @@ class Residual(nn.Module):
         self.module, self.adds = nn.Sequential(*layers), adds
 
 
-def _run(layers: nn.Sequential, x: Tensor, rate: float) -> Tensor:
+def _run(layers: nn.Sequential, x: Tensor, rate: Rate) -> Tensor:
     for layer in layers:
         if isinstance(layer, Residual):
             y = _run(layer.module, x, rate)
@@ -96,7 +102,7 @@ class Model(nn.Module):
         norm = nn.LayerNorm if c.layer_norm else nn.Identity
         self.embed_ln = norm(c.embedding_width, LAYER_NORM_EPSILON)
 
-    def forward(self, batch: spec.Batch, rate: float) -> Tensor:
+    def forward(self, batch: spec.Batch, rate: Rate) -> Tensor:
         c, inputs = self.config, batch["inputs"]
         dense = _run(self.bot_mlp, inputs[:, :COUNTS], rate)
         rows = inputs[:, COUNTS:].long().ravel() % c.table_rows

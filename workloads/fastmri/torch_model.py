@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algoperf import spec
-from algoperf.torch_backend.layers import lecun
+from algoperf.torch_backend.layers import Rate, dropout, lecun
 from workloads.fastmri.config import INSTANCE_NORM_EPSILON, LAYER_NORM_EPSILON, LEAK, Config
 
 
@@ -19,7 +19,9 @@ def activation(c: Config) -> nn.Module:
 
 
 class ChannelDropout(nn.Module):
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
+        if isinstance(rate, Tensor):
+            return x * dropout(x.new_ones(*x.shape[:2], 1, 1), rate)
         return F.dropout2d(x, rate) if rate else x
 
 
@@ -36,7 +38,7 @@ class ConvBlock(nn.Module):
             )
             self.conv_layers.extend([conv, norm, activation(c), ChannelDropout()])
 
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
         for layer in self.conv_layers:
             x = layer(x, rate) if isinstance(layer, ChannelDropout) else layer(x)
         return x
@@ -56,7 +58,7 @@ class Upsample(nn.Module):
 
 
 class LastBlock(nn.ModuleList):
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
         return self[1](self[0](x, rate))
 
 
@@ -73,7 +75,7 @@ class Model(nn.Module):
         )
         self.up_transpose_conv = nn.ModuleList(Upsample(c, width) for width in reversed(widths))
 
-    def forward(self, batch: spec.Batch, rate: float) -> Tensor:
+    def forward(self, batch: spec.Batch, rate: Rate) -> Tensor:
         x, skips = batch["inputs"][:, None], []
         for block in self.down_sample_layers:
             skips.append(block(x, rate))

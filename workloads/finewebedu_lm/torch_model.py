@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from algoperf import spec
 from algoperf.torch_backend.devices import to_device
+from algoperf.torch_backend.layers import Rate
 from workloads.finewebedu_lm.config import EPSILON, INITIAL_STD, Config
 
 
@@ -70,7 +71,7 @@ class Model(nn.Module):
         self.embed_tokens.weight = self.lm_head.weight
         self.rotation = to_device(c.rotation())
 
-    def forward(self, batch: spec.Batch, rate: float) -> Tensor:
+    def forward(self, batch: spec.Batch, rate: Rate) -> Tensor:
         ids = batch["inputs"]
         x = self.embed_tokens(ids.argmax(-1) if ids.ndim == 3 else ids)
         for block in self.layers:

@@ -5,11 +5,12 @@ import functools
 import itertools
 from collections.abc import Callable
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algoperf import spec
-from algoperf.torch_backend.layers import lecun
+from algoperf.torch_backend.layers import Rate, lecun
 from workloads.imagenet_resnet.config import Block, Config, Conv
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -54,8 +55,9 @@ class Model(nn.Module):
         nn.init.normal_(self.fc.weight, std=0.01)
         nn.init.zeros_(self.fc.bias)
 
-    def forward(self, batch: spec.Batch, rate: float) -> Tensor:
-        x = ACTIVATIONS[self.config.activation](self.bn1(self.conv1(batch["inputs"])))
+    def forward(self, batch: spec.Batch, rate: Rate) -> Tensor:
+        x = batch["inputs"].contiguous(memory_format=torch.channels_last)  # As the pipeline has it.
+        x = ACTIVATIONS[self.config.activation](self.bn1(self.conv1(x)))
         if self.config.large_stem:
             x = F.max_pool2d(x, 3, 2, padding=1)
         for stage in range(len(self.config.blocks)):

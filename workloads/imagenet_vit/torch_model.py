@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from algoperf import spec
 from algoperf.torch_backend.devices import to_device
-from algoperf.torch_backend.layers import attention, dropout, lecun, xavier_linear
+from algoperf.torch_backend.layers import Rate, attention, dropout, lecun, xavier_linear
 from workloads.imagenet_vit.config import LAYER_NORM_EPSILON, Config
 
 
-def attend(c: Config, query: Tensor, key: Tensor, value: Tensor, rate: float) -> Tensor:
+def attend(c: Config, query: Tensor, key: Tensor, value: Tensor, rate: Rate) -> Tensor:
     """Takes and returns [batch, position, width]."""
     query, key, value = (
         x.unflatten(-1, (c.heads, -1)).transpose(1, 2) for x in (query, key, value)
@@ -28,7 +28,7 @@ class SelfAttention(nn.Module):
             xavier_linear(c.width, c.width, bias_std=0) for _ in range(4)
         )
 
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
         return self.out(attend(self.config, self.query(x), self.key(x), self.value(x), rate))
 
 
@@ -39,7 +39,7 @@ class Mlp(nn.Module):
         self.glu_linear = xavier_linear(c.mlp_width, c.mlp_width, bias_std=1e-6) if glu else None
         self.linear2 = xavier_linear(c.mlp_width, c.width, bias_std=1e-6)
 
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
         hidden = F.gelu(self.linear1(x), approximate="tanh")
         if self.glu_linear is not None:
             hidden = hidden * self.glu_linear(hidden)
@@ -55,7 +55,7 @@ class Block(nn.Module):
         self.layer_norm2 = nn.LayerNorm(c.width, LAYER_NORM_EPSILON)
         self.mlp3 = Mlp(c, c.glu)
 
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
         def residual(x: Tensor, norm: nn.Module, branch: Callable[..., Tensor]) -> Tensor:
             if self.pre_ln:
                 return x + dropout(branch(norm(x), rate), rate)
@@ -71,7 +71,7 @@ class Encoder(nn.Module):
         self.net = nn.ModuleList(Block(c) for _ in range(c.layers))
         self.encoder_norm = nn.LayerNorm(c.width, LAYER_NORM_EPSILON) if c.pre_ln else nn.Identity()
 
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
         for block in self.net:
             x = block(x, rate)
         return self.encoder_norm(x)
@@ -89,7 +89,7 @@ class AttentionPooling(nn.Module):
         self.layer_norm = nn.LayerNorm(c.width, LAYER_NORM_EPSILON)
         self.mlp = Mlp(c)
 
-    def forward(self, x: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, rate: Rate) -> Tensor:
         query = self.mha["q_proj"](self.probe).expand(len(x), -1, -1)
         key, value = self.mha["kv_proj"](x).chunk(2, -1)
         pooled = self.mha["out_proj"](attend(self.config, query, key, value, rate))[:, 0]
@@ -109,7 +109,7 @@ class Model(nn.Module):
         # Not a buffer, since the official model has none.
         self.codes = to_device(c.position_codes())
 
-    def forward(self, batch: spec.Batch, rate: float) -> Tensor:
+    def forward(self, batch: spec.Batch, rate: Rate) -> Tensor:
         x = self.conv_patch_extract(batch["inputs"]).flatten(2).mT
         x = self.encoder(dropout(x + self.codes, rate), rate)
         x = x.mean(1) if self.map is None else self.map(x, rate)

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algoperf import spec
-from algoperf.torch_backend.layers import attention, dropout
+from algoperf.torch_backend.layers import Rate, attention, dropout
 from workloads.librispeech_conformer.config import MLP_RATIO, SOFTPLUS_TO_ONE, TAPS, Config
 from workloads.speech.torch_layers import (
     FrontEnd,
@@ -26,7 +26,7 @@ class FeedForward(nn.Module):
         self.linear1 = linear(c.width, MLP_RATIO * c.width)
         self.linear2 = linear(MLP_RATIO * c.width, c.width)
 
-    def forward(self, x: Tensor, valid: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, valid: Tensor, rate: Rate) -> Tensor:
         return dropout(self.linear2(self.activation(self.linear1(self.ln(x)))) * valid, rate)
 
 
@@ -49,7 +49,7 @@ class SelfAttention(nn.Module):
         }
         self.self_attention = nn.ModuleDict({**projections, "qs": QueryScaler(c.head_size)})
 
-    def forward(self, x: Tensor, valid: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, valid: Tensor, rate: Rate) -> Tensor:
         c, layers = self.config, self.self_attention
         projected = layers["in_proj"](self.ln(x)).unflatten(-1, (3, c.heads, -1))
         query, key, value = projected.permute(2, 0, 3, 1, 4)
@@ -70,7 +70,7 @@ class Convolution(nn.Module):
         self.bn.register_buffer("dim", torch.tensor([float(c.width)]))
         self.lin3 = linear(c.width, c.width)
 
-    def forward(self, x: Tensor, valid: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, valid: Tensor, rate: Rate) -> Tensor:
         x = self.ln(x)
         x = self.conv1((self.lin1(x) * self.lin2(x).sigmoid() * valid).mT).mT.contiguous()
         return dropout(self.lin3(self.activation(self.bn(x, valid))), rate)
@@ -83,7 +83,7 @@ class Block(nn.Module):
         self.conv, self.ff2 = Convolution(c), FeedForward(c)
         self.ln = layer_norm(c) if c.norm_after_block else nn.Identity()
 
-    def forward(self, x: Tensor, valid: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, valid: Tensor, rate: Rate) -> Tensor:
         for branch, share in ((self.ff1, 0.5), (self.mhsa, 1), (self.conv, 1), (self.ff2, 0.5)):
             x = torch.add(x, branch(x, valid, rate), alpha=share)
         return self.ln(x)
@@ -116,7 +116,7 @@ class Model(nn.Module):
         self.conformers = nn.ModuleList(Block(c) for _ in range(c.layers))
         self.ln, self.lin = layer_norm(c), linear(c.width, c.vocab_size)
 
-    def forward(self, batch: spec.Batch, rate: float) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: spec.Batch, rate: Rate) -> tuple[Tensor, Tensor]:
         x, valid = self.subsample(*self.preprocessor(batch))
         x = dropout(self.subsample.pos_encode(x), rate)
         for block in self.conformers:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from algoperf import spec
-from algoperf.torch_backend.layers import dropout
+from algoperf.torch_backend.layers import Rate, dropout
 from workloads.librispeech_deepspeech.config import Config
 from workloads.speech.torch_layers import (
     FrontEnd,
@@ -41,7 +41,8 @@ class Recurrent(Normalised):
     def forward(self, x: Tensor, valid: Tensor, lengths: Tensor) -> Tensor:
         x = self.norm(x, valid)
         if x.device.type == "cpu":
-            return self._unpacked(x, lengths)
+            with torch.autocast("cpu", enabled=False):  # Few CPUs have it in bfloat16.
+                return self._unpacked(x.float(), lengths)
         packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
         return pad_packed_sequence(self.lstm(packed)[0], True, total_length=x.shape[1])[0]
 
@@ -62,7 +63,7 @@ class Dense(Normalised):
         super().__init__(c)
         self.lin = linear(c.width, c.width)
 
-    def forward(self, x: Tensor, valid: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, valid: Tensor, rate: Rate) -> Tensor:
         activation = getattr(torch, self.config.activation)
         return dropout(activation(self.lin(self.norm(x, valid))) * valid, rate)
 
@@ -77,7 +78,7 @@ class Model(nn.Module):
         self.ln = layer_norm(c) if c.batch_norm else nn.Identity()
         self.lin = linear(c.width, c.vocab_size)
 
-    def forward(self, batch: spec.Batch, rate: float) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: spec.Batch, rate: Rate) -> tuple[Tensor, Tensor]:
         x, valid = self.subsample(*self.preprocessor(batch))
         # Copied to the host once for all layers. Packing refuses a filler row's length of 0.
         x, lengths = dropout(x, rate), valid.sum((1, 2)).long().clamp(min=1).cpu()

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from algoperf import spec
-from algoperf.jax_backend.layers import Dropout
+from algoperf.jax_backend.layers import Dropout, lecun_kernel
 from workloads.mnist.config import Config
 
 
@@ -15,8 +15,8 @@ class Model(nn.Module):
     @nn.compact
     def __call__(self, batch: spec.Batch, dropout: Dropout) -> jax.Array:
         x = batch["inputs"].reshape(len(batch["inputs"]), -1)
-        x = nn.sigmoid(nn.Dense(self.config.width)(x))
-        return nn.Dense(self.config.classes)(x)
+        x = nn.sigmoid(nn.Dense(self.config.width, kernel_init=lecun_kernel)(x))
+        return nn.Dense(self.config.classes, kernel_init=lecun_kernel)(x)
 
 
 def example_batch(config: Config) -> spec.Batch:

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from algoperf import spec
+from algoperf.torch_backend.layers import Rate
 from workloads.mnist.config import Config
 
 
@@ -14,7 +15,7 @@ class Model(nn.Module):
         self.net.add_module("sigmoid", nn.Sigmoid())
         self.net.add_module("layer2", nn.Linear(c.width, c.classes))
 
-    def forward(self, batch: spec.Batch, rate: float) -> Tensor:
+    def forward(self, batch: spec.Batch, rate: Rate) -> Tensor:
         return self.net(batch["inputs"].flatten(1))
 
 

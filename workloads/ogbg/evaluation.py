@@ -10,7 +10,7 @@ from algoperf.workload.evaluation import OverBatches, with_exact
 from algoperf.workload.workload import Workload
 from workloads.datasets.ogbg.rows import EvalGraphs
 
-GRAPHS_AT_ONCE = 4096
+GRAPHS_AT_ONCE, GRAPHS_ON_CPU = 4096, 128  # A CPU is fastest on what fits in its cache.
 
 
 def average_precision(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -40,7 +40,8 @@ class Evaluator:
             loss = workload.loss_fn(batch["targets"], logits, batch["weights"])
             return logits, loss["per_example"].sum(-1), batch["is_real"]
 
-        self._per_graph = OverBatches(workload, per_graph, GRAPHS_AT_ONCE)
+        most = GRAPHS_ON_CPU if workload.backend.on_cpu() else GRAPHS_AT_ONCE
+        self._per_graph = OverBatches(workload, per_graph, most)
         self._is_full = workload.scale == "full"
 
     def __call__(self, params: Any, state: Any, rows: EvalGraphs, size: int) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """The graph network in Flax. Layer names are the official ones.
 
 An update's first layer is split by the blocks of its input. So a node's or a graph's block is
-multiplied once and then gathered, not once for each edge, and nothing is concatenated.
+multiplied once and then gathered, not once for each edge, and nothing is concatenated. The
+embeddings are linear in a few features, so the first round multiplies their matrices instead.
 """
 
 import flax.linen as nn
@@ -11,10 +12,12 @@ import numpy as np
 
 from algoperf import spec
 from algoperf.jax_backend.layers import Dropout
+from algoperf.jax_backend.precision import times
 from workloads.datasets.ogbg.packs import Graphs
 from workloads.ogbg.config import EDGE_FEATURES, LAYER_NORM_EPSILON, NODE_FEATURES, Config
 
-Block = tuple[jax.Array, jax.Array | None]  # Values, and which of their rows to take.
+Values = jax.Array | tuple[jax.Array, jax.Array]  # A pair stands for its product.
+Block = tuple[Values, jax.Array | None]  # With which of their rows to take.
 IN_BOUNDS = "promise_in_bounds"
 
 
@@ -29,9 +32,22 @@ class Dense(nn.Module):
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (self.inputs, self.width))
         total, start = self.param("bias", nn.initializers.zeros, (self.width,)), 0
         for x, rows in blocks:
-            product = x @ kernel[start : (start := start + x.shape[1])]
+            factors = x if isinstance(x, tuple) else (x,)
+            product = kernel[start : (start := start + factors[-1].shape[1])]
+            for factor in reversed(factors):
+                product = times(factor, product)
             total += product if rows is None else product.at[rows].get(mode=IN_BOUNDS)
         return total
+
+
+class Embedding(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> Values:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[1], self.width))
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        return jnp.pad(x, ((0, 0), (0, 1)), constant_values=1), jnp.vstack([kernel, bias])
 
 
 def _owners(counts: jax.Array, total: int) -> jax.Array:
@@ -50,7 +66,7 @@ class Model(nn.Module):
                 inputs, blocks = width, [(x, None)]
             return x
 
-        def sums(x: jax.Array, owners: jax.Array, count: int) -> Block:
+        def sums(x: jax.Array, owners: jax.Array, count: int) -> tuple[jax.Array, None]:
             return jax.ops.segment_sum(x, owners, count, mode=IN_BOUNDS), None
 
         def state(rows: jax.Array | None) -> list[Block]:
@@ -59,11 +75,12 @@ class Model(nn.Module):
         c, g, u = self.config, batch["inputs"], None
         graphs, nodes = len(g.n_node), len(g.nodes)
         of_node, of_edge = _owners(g.n_node, nodes), _owners(g.n_edge, len(g.edges))
-        v = nn.Dense(c.embedding_width, name="node_embedding")(g.nodes)
-        e = nn.Dense(c.embedding_width, name="edge_embedding")(g.edges)
+        v = Embedding(c.embedding_width, name="node_embedding")(g.nodes)
+        e = Embedding(c.embedding_width, name="edge_embedding")(g.edges)
         for widths in map(c.input_widths, range(c.rounds)):
-            e = update(widths[0], [(e, None), (v, g.senders), (v, g.receivers), *state(of_edge)])
-            sent, received = sums(e, g.senders, nodes), sums(e, g.receivers, nodes)
+            ends = (v, g.senders), (v, g.receivers)
+            e = update(widths[0], [(e, None), *ends, *state(of_edge)])
+            sent, received = (sums(e, rows, nodes) for _, rows in ends)
             v = update(widths[1], [(v, None), sent, received, *state(of_node)])
             totals = sums(v, of_node, graphs), sums(sent[0], of_node, graphs)
             u = update(widths[2], [*totals, *state(None)])

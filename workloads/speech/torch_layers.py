@@ -43,7 +43,8 @@ class FrontEnd(nn.Module):
         fixed = features.Constants(
             self.stft.window, self.filters, self._normalizer_mean, self._normalizer_stddev
         )
-        x, paddings = features.log_mel(torch, fixed, *batch["inputs"])
+        with torch.autocast(self.filters.device.type, enabled=False):
+            x, paddings = features.log_mel(torch, fixed, *batch["inputs"])
         if self.training and self.config.use_specaug:
             uniform = functools.partial(torch.rand, device=x.device)
             x = features.spec_augment(torch, self.config, x, paddings, uniform)

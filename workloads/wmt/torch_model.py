@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algoperf import spec
-from algoperf.torch_backend.layers import attention, dropout, linear, xavier_linear
+from algoperf.torch_backend.layers import Rate, attention, dropout, linear, xavier_linear
 from workloads.wmt.config import LAYER_NORM_EPSILON, Config, attention_masks
 
 KeysValues = tuple[Tensor, ...]  # Each [batch, head, position, size].
@@ -26,7 +26,7 @@ class Attention(nn.Module):
         parts = x.unflatten(-1, (-1, self.config.heads, self.config.head_size))
         return tuple(part.transpose(1, 2) for part in parts.unbind(2))
 
-    def attend(self, query: Tensor, memory: KeysValues, mask: Tensor, rate: float) -> Tensor:
+    def attend(self, query: Tensor, memory: KeysValues, mask: Tensor, rate: Rate) -> Tensor:
         mixed = attention(query * self.config.query_scale, memory[0], memory[1], mask, rate)
         result: Tensor = self.out_proj(mixed.transpose(1, 2).flatten(2))
         return result
@@ -44,7 +44,7 @@ class SelfAttention(Attention):
         self,
         x: Tensor,
         mask: Tensor,
-        rate: float,
+        rate: Rate,
         with_past: Callable[[KeysValues], KeysValues] | None,
     ) -> Tensor:
         query, key, value = self.heads(self.in_proj(x))
@@ -65,7 +65,7 @@ class CrossAttention(Attention):
     def project(self, source: Tensor) -> KeysValues:
         return self.heads(self.kv_proj(source))
 
-    def forward(self, x: Tensor, memory: KeysValues, mask: Tensor, rate: float) -> Tensor:
+    def forward(self, x: Tensor, memory: KeysValues, mask: Tensor, rate: Rate) -> Tensor:
         return self.attend(self.heads(self.q_proj(x))[0], memory, mask, rate)
 
 
@@ -88,7 +88,7 @@ class Layer(nn.Module):
         self,
         x: Tensor,
         mask: Tensor,
-        rate: float,
+        rate: Rate,
         source: KeysValues | None = None,
         source_mask: Tensor | None = None,
         with_past: Callable[[KeysValues], KeysValues] | None = None,
@@ -139,7 +139,7 @@ class Model(nn.Module):
         embedded: Tensor = self.shared_embedding(tokens) * self.config.embedding_scale
         return embedded + self.pos_encoder.pe[at]
 
-    def encode(self, x: Tensor, mask: Tensor, rate: float) -> list[KeysValues]:
+    def encode(self, x: Tensor, mask: Tensor, rate: Rate) -> list[KeysValues]:
         """Returns each decoder layer's view of the source."""
         for layer in self.encoder.encoder.layers:
             x = layer(x, mask, rate)
@@ -150,7 +150,7 @@ class Model(nn.Module):
         y = self.decoder.decoder.norm(y) * self.config.logit_scale
         return linear(y, self.shared_embedding.weight)
 
-    def forward(self, batch: spec.Batch, rate: float) -> Tensor:
+    def forward(self, batch: spec.Batch, rate: Rate) -> Tensor:
         targets = batch["targets"]
         masks = attention_masks(batch, torch.arange(targets.shape[1], device=targets.device))
         x = dropout(self.embed(batch["inputs"], batch.get("inputs_position")), rate)

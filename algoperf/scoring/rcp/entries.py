@@ -7,9 +7,9 @@ from typing import Any
 
 from filelock import FileLock
 
+from algoperf.documents import Document, is_number
 from algoperf.errors import InputError
 from algoperf.files import write_json
-from algoperf.scoring.documents import Document, is_number
 
 FORMAT_VERSION = 1  # Of the fields that algoperf adds.
 VALUES = "Epochs to converge"  # MLPerf's name, whatever the unit is.

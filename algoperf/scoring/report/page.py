@@ -11,10 +11,10 @@ import jinja2
 from matplotlib.figure import Figure
 
 import algoperf
+from algoperf.documents import is_number
 from algoperf.files import replacing
 from algoperf.scoring.bootstrap import RESAMPLES, Bootstrap, bootstrap
 from algoperf.scoring.comparable import hardware_conflict
-from algoperf.scoring.documents import is_number
 from algoperf.scoring.gaps import find_gaps
 from algoperf.scoring.leaderboard import Leaderboard
 from algoperf.scoring.report import figures, style, tables, wording
@@ -34,10 +34,15 @@ class Picture:
     svg: str  # In base64. As an image of its own, nothing in it can touch the page.
 
 
-def write_report(board: Leaderboard, speedups: Speedups | None, folder: Path) -> Path:
-    """Writes the page, `figures/*.pdf` and `tables/*.{tex,csv}`. Returns the page's path."""
+def write_report(
+    board: Leaderboard, speedups: Speedups | None, folder: Path, wider: Leaderboard | None = None
+) -> Path:
+    """Writes the page, `figures/*.pdf` and `tables/*.{tex,csv}`. Returns the page's path.
+
+    `wider` has the same trials among the reference algorithms'.
+    """
     with style.house_style():
-        content = _Report(board, folder).content(speedups)
+        content = _Report(board, folder).content(speedups, wider)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -60,7 +65,7 @@ class _Report:
         for part in ("figures", "tables"):
             (folder / part).mkdir(parents=True, exist_ok=True)
 
-    def content(self, speedups: Speedups | None) -> dict[str, Any]:
+    def content(self, speedups: Speedups | None, wider: Leaderboard | None) -> dict[str, Any]:
         board, resampled = self.board, bootstrap(self.board)
         is_contest = len(board.submissions) > 1 and bool(board.scores)
         self.table(tables.runs(board))
@@ -72,6 +77,7 @@ class _Report:
             "has_our_runs": any(run.trial.is_ours for run in self.runs),
             "headline": wording.headline(board, resampled),
             "contest": self.contest(resampled, speedups) if is_contest else None,
+            "references": wider and self.references(wider),
             "times": self.times(),
             "curves": self.curves(),
             "misses": self.table(tables.misses(board)),
@@ -117,6 +123,27 @@ class _Report:
             "ties": wording.ties(board, resampled),
             "pairs": self.table(tables.pairs(board, resampled)),
             "resamples": RESAMPLES,
+        }
+
+    def references(self, wider: Leaderboard) -> dict[str, Any]:
+        own = [name for name in wider.submissions if name in self.pens]
+        others = style.pens([*self.pens, *(x for x in wider.submissions if x not in self.pens)])
+        pens = {name: others[name] for name in own} | {
+            name: pen._replace(dash="dashed")
+            for name, pen in others.items()
+            if name not in self.pens
+        }
+        pictures = []
+        for workload in wider.workloads:
+            entries = ((wider.entries.get((name, workload)), pen) for name, pen in pens.items())
+            lines = [(entry.median_run, pen) for entry, pen in entries if entry]
+            figure = figures.curves(workload, "examples", lines)
+            about = f"Validation curves of {workload}, with the reference algorithms'"
+            pictures.append(self.picture(f"references_{workload}", about, figure))
+        return {
+            "table": self.table(tables.among_references(wider)),
+            "legend": self.legend("references", pens),
+            "pictures": pictures,
         }
 
     def times(self) -> dict[str, Table]:

@@ -5,8 +5,8 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
+from algoperf.documents import is_number
 from algoperf.scoring.bootstrap import Bootstrap
-from algoperf.scoring.documents import is_number
 from algoperf.scoring.leaderboard import Leaderboard
 from algoperf.scoring.report.wording import NOTHING, amount, measure, percent, setting
 from algoperf.scoring.speedups import Speedups
@@ -77,6 +77,13 @@ def times(board: Leaderboard, name: str, workloads: list[str]) -> Table:
         for row, submission in enumerate(board.submissions)
     ]
     return Table(name, ("Submission", *workloads), rows)
+
+
+def among_references(board: Leaderboard) -> Table:
+    plain = times(board, "references", board.workloads)
+    scores = (_number(board.scores[name], ".2f") for name in board.submissions)
+    rows = [[name, score, *cells] for (name, *cells), score in zip(plain.rows, scores, strict=True)]
+    return Table(plain.name, ("Submission", "Score", *board.workloads), rows)
 
 
 def _column(board: Leaderboard, workload: str) -> list[float]:

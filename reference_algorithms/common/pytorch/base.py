@@ -1,5 +1,6 @@
 """What the PyTorch optimizers that `torch.optim` lacks are built on."""
 
+import inspect
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +15,10 @@ class ListOptimizer(torch.optim.Optimizer):
 
     `moments` names the state that each parameter has: tensors of its shape that start at zero.
     """
+
+    # The wrappers only keep the compiler out, and to do so import it, which takes a second.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    state_dict = inspect.unwrap(torch.optim.Optimizer.state_dict)
 
     def __init__(self, params: Iterable[torch.Tensor], rate: float, *moments: str) -> None:
         super().__init__(params, {"lr": rate, "t": 0})

@@ -12,6 +12,7 @@ Each tensor is cut into blocks. For each block, with gradient g at step t:
 """
 
 import dataclasses
+import math
 from typing import Any, Self
 
 from algoperf.baseline import StepOptions, WarmupCosine
@@ -21,6 +22,8 @@ from algoperf.errors import InputError
 PUBLISHED_FREQUENCY = 100
 LEAST_ROOTS = 30  # Within the step hint.
 STEPS_PER_MERGED_ROW = 8  # A merged axis of length n needs several times n gradients.
+SHORT_RUN = 8192  # Steps. From here on the default point is the published one.
+MOST_RATE_FACTOR = 3
 GRAFT_ONLY_LENGTH = 1_000_000
 
 
@@ -72,6 +75,14 @@ class Hyperparameters(StepOptions):
             value = getattr(self, name)
             if value is not None and (not isinstance(value, int) or value < 1):
                 raise InputError(f"Shampoo's {name} is {value!r}. Use a whole number above 0.")
+
+    @classmethod
+    def default(cls, step_hint: int) -> Self:
+        """A short run needs a higher rate, and a small model no more dropout than its own."""
+        if step_hint >= SHORT_RUN:
+            return cls()
+        factor = min(math.sqrt(SHORT_RUN / step_hint), MOST_RATE_FACTOR)
+        return cls(learning_rate=factor * cls.learning_rate, dropout_rate=None)
 
     def fitted(self, step_hint: int) -> Self:
         """Fills in what was left open. A run of the official length gets the published values."""

@@ -29,8 +29,8 @@ def how_many_fit(sizes: np.ndarray, slots: int) -> int:
 
 
 def room_for(needed: np.ndarray, slots: int) -> np.ndarray:
-    """Returns a pack's nodes and edges: the usual ones, or more by eighths, so few shapes occur."""
-    eighths = max(8, int(np.ceil((8 * needed / (slots * SIZES_PER_GRAPH)).max())))
+    """Returns a pack's nodes and edges, in eighths of the usual ones so that few shapes occur."""
+    eighths = int(np.ceil((8 * needed / (slots * SIZES_PER_GRAPH)).max()))
     return -(-eighths * slots * SIZES_PER_GRAPH // 8)
 
 
