@@ -5,9 +5,11 @@ one takes the band that a single further run should fall in 999 times in 1,000.
 """
 
 import itertools
+import json
 import math
 import statistics
 from collections.abc import Sequence
+from typing import Any
 
 from scipy.special import stdtrit
 
@@ -19,6 +21,7 @@ from algoperf.scoring.rcp.entries import Entry
 from algoperf.scoring.trials import read_logs
 
 CONFIDENCE = 0.999
+CHANGES = "convergence_changes.json"
 
 
 def band(steps: Sequence[float], period: float) -> tuple[float, float]:
@@ -40,8 +43,15 @@ def find_entry(entries: Sequence[Entry], cell: Cell) -> Entry | None:
     return next((x for x in entries if wanted.items() <= dict(x.fields).items()), None)
 
 
+def point_of(cell: Cell) -> dict[str, Any]:
+    """The default point, but for the changes that it needs to reach a target with every seed."""
+    path = cell.reference.folder / CHANGES
+    changes = json.loads(path.read_bytes()) if path.exists() else {}
+    return cell.default_point() | dict(changes.get(f"{cell.workload}_{cell.scale}", {}))
+
+
 def record(run: Runner, cell: Cell, seeds: int) -> Entry:
-    point = cell.default_point()
+    point = point_of(cell)
     trials = [run(cell, f"seed_{seed}", point, seed) for seed in range(seeds)]
     try:
         (entry,) = rcp.record(read_logs(trials).trials)
@@ -51,7 +61,7 @@ def record(run: Runner, cell: Cell, seeds: int) -> Entry:
 
 
 def check(run: Runner, cell: Cell, entry: Entry) -> Finding:
-    trial = run(cell, "seed_0", cell.default_point(), 0)
+    trial = run(cell, "seed_0", point_of(cell), 0)
     result, (logged,) = result_of(trial), read_logs([trial]).trials
     steps, evaluated = result["steps_to_target"], logged.curve.steps
     period = max((b - a for a, b in itertools.pairwise(evaluated)), default=1)
