@@ -47,7 +47,8 @@ def point_of(cell: Cell) -> dict[str, Any]:
     """The default point, but for the changes that it needs to reach a target with every seed."""
     path = cell.reference.folder / CHANGES
     changes = json.loads(path.read_bytes()) if path.exists() else {}
-    return cell.default_point() | dict(changes.get(f"{cell.workload}_{cell.scale}", {}))
+    name = f"{cell.workload}_{cell.source.framework}_{cell.scale}"
+    return cell.default_point() | dict(changes.get(name, {}))
 
 
 def record(run: Runner, cell: Cell, seeds: int) -> Entry:

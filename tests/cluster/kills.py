@@ -42,10 +42,8 @@ def _live(arguments, folder, doom):
     """`doom` is a step, and how long after it to die: in seconds, writes or checkpoints."""
     import jax
 
-    cache = str(folder / "compiled")
-    jax.config.update(
-        "jax_compilation_cache_dir", os.environ.get("JAX_COMPILATION_CACHE_DIR", cache)
-    )
+    cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder / "compiled"))
+    jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     take_step, fsync, writes = Learner.step, os.fsync, itertools.count()

@@ -87,8 +87,9 @@ def test_the_shipped_references_cover_the_nightly_matrix(name):
     entries = read_entries(ROOT / SHAMPOO / session.POINTS)
     for each in (cell(name, framework) for framework in FRAMEWORKS):
         assert stored[each.name].steps >= 250
-        target = convergence.find_entry(entries, each).fields["Target"]
-        assert target == get_definition(name).mini.target
+        fields = convergence.find_entry(entries, each).fields
+        assert fields["Target"] == get_definition(name).mini.target
+        assert fields["Hyperparams"] == convergence.point_of(each)
 
 
 def test_bad_input_is_refused_before_any_run(cli, tmp_path, monkeypatch):
