@@ -1,4 +1,4 @@
-"""Makes the reference results that reports show, and prints the tables of docs/results.md.
+"""Makes the reference results that reports show, and prints the tables of docs/mini.md.
 
     python benchmarks/references.py [-w a,b] [--parallel N]
     python benchmarks/references.py --tables
@@ -132,7 +132,8 @@ def main() -> None:
     args = parser.parse_args()
     workloads = args.workloads.split(",")
     if args.tables:
-        return print_tables({x: found for x in workloads if (found := references.read_results(x))})
+        results = {x: found for x in workloads if (found := references.read_results(x))}
+        return print_tables(results) if results else parser.error("these have no results yet")
     template = Request(
         workloads[0], "", args.experiment_dir, ".references", "pytorch", rng_seed=0,
         num_tuning_trials=TRIALS_PER_STUDY, options=TrialOptions(save_checkpoints=False),
