@@ -37,10 +37,11 @@ def test_a_first_report_sets_the_run_against_the_references(tmp_path):
     ours(tmp_path / "logs", "mine", 2 * 200 * 8 // BATCH_SIZE)
     ours(tmp_path / "logs", "mine", 100, "ogbg")
     page = report(tmp_path, tmp_path / "logs")
-    assert [[*row.values()] for row in page.table("references")] == [
-        ["quick (reference)", "1.0", "1600.0"],
-        ["mine", str(1 - 1 / 3), "3200.0"],
-        ["lost (reference)", "0.0", "inf"],
+    rows = [(x["Submission"], float(x["Score"]), x["wmt"]) for x in page.table("references")]
+    assert rows == [
+        ("quick (reference)", 1, "1600.0"),
+        ("mine", pytest.approx(2 / 3, abs=0.01), "3200.0"),  # Profiles are summed on a grid.
+        ("lost (reference)", 0, "inf"),
     ]
     assert "Validation curves of wmt, with the reference algorithms'" in page.images
     assert [row["Submission"] for row in page.table("times")] == ["mine"]
