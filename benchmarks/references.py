@@ -37,8 +37,7 @@ MORE_SEEDS = 2
 
 
 def target_of(workload: str) -> Target:
-    definition = get_definition(workload)
-    return Target(definition.metric, definition.mini.target)
+    return Target.of(get_definition(workload))
 
 
 def curves(plans: Sequence[TrialPlan], slots: Sequence[local.Slot]) -> list[Curve]:

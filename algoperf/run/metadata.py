@@ -48,6 +48,7 @@ def write_metadata(plan: TrialPlan, workload: Workload, resumes: int) -> None:
         "format_version": FORMAT_VERSION,
         "algoperf_version": algoperf.__version__,
         **{f"{name}_version": metadata.version(name) for name in LIBRARIES[source.framework]},
+        "higher_is_better": workload.definition.higher_is_better,
         "trial_seed": plan.seed,
         "algorithm": source.name if source.algorithm else None,
         "submission_files": provenance.fingerprints(source, plan.submission_files),

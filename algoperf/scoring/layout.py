@@ -4,7 +4,7 @@ import collections
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from algoperf.errors import InputError, unknown
@@ -14,6 +14,7 @@ TRIAL = re.compile(r"trial_[0-9]+")
 WORKLOAD = re.compile(r"(.+)_(jax|pytorch)")
 STUDY = re.compile(r"study_[0-9]+(-[-0-9]+)?")
 TIMESTAMP = re.compile(r"-[0-9]{4}(-[0-9]{2}){5}$")
+UNTELLING_NAMES = ("submission", "jax", "pytorch", "..", "/")
 
 
 class Place(NamedTuple):
@@ -27,6 +28,12 @@ class Place(NamedTuple):
     def name(self) -> str:
         """Among one submission's trials on one workload."""
         return f"{self.study}/{self.folder.name}"
+
+
+def submission_name(path: str) -> str | None:
+    """The last part of the path that says something, as `adam` in adam/jax/submission.py."""
+    parts = PurePosixPath(path.removesuffix(".py")).parts
+    return next((part for part in reversed(parts) if part not in UNTELLING_NAMES), None)
 
 
 def find_trials(

@@ -204,4 +204,4 @@ def _target(trials: Sequence[Trial]) -> Target:
     """Generated data at full scale is for checking speed and memory. It is never scored."""
     problem = trials[0].problem
     is_speed_check = (problem.scale, problem.data_origin) == ("full", "generated")
-    return Target(problem.target.metric, None) if is_speed_check else problem.target
+    return dataclasses.replace(problem.target, value=None) if is_speed_check else problem.target

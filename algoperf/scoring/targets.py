@@ -3,28 +3,53 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from algoperf.documents import Document
 from algoperf.errors import InputError, unknown
 from algoperf.workload.official_targets import HIGHER_IS_BETTER, OFFICIAL_TARGETS
+from algoperf.workload.target_file import read_targets
+
+if TYPE_CHECKING:
+    from algoperf.workload.definition import Definition
 
 
 @dataclasses.dataclass(frozen=True)
 class Target:
     metric: str
     value: float | None  # None on data that no target was set for.
+    higher_is_better: bool
 
-    def __post_init__(self) -> None:
-        if self.metric not in HIGHER_IS_BETTER:
-            raise unknown("metric", self.metric, HIGHER_IS_BETTER)
+    @classmethod
+    def stored(
+        cls, metric: str, value: float | None, higher_is_better: bool | None, where: str | Path
+    ) -> "Target":
+        """A file need not say which way an official metric improves."""
+        if higher_is_better is not None:
+            return cls(metric, value, higher_is_better)
+        if metric not in HIGHER_IS_BETTER:
+            raise InputError(
+                f"{where}: {unknown('metric', metric, HIGHER_IS_BETTER)} A metric of your own "
+                "needs the field 'higher_is_better'."
+            )
+        return cls(metric, value, HIGHER_IS_BETTER[metric])
+
+    @classmethod
+    def of(cls, definition: "Definition") -> "Target":
+        """On the built-in data."""
+        return cls(definition.metric, definition.mini.target, definition.higher_is_better)
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {"target_metric_name": self.metric, "validation_target_value": self.value}
+        is_official = HIGHER_IS_BETTER.get(self.metric) == self.higher_is_better
+        return fields if is_official else fields | {"higher_is_better": self.higher_is_better}
 
     @property
     def sign(self) -> int:
         """Multiplies the metric so that more is better."""
-        return 1 if HIGHER_IS_BETTER[self.metric] else -1
+        return 1 if self.higher_is_better else -1
 
     def first_hit(self, values: np.ndarray) -> int | None:
         """Equal counts, NaN does not."""
@@ -43,8 +68,9 @@ class Target:
 
 
 def published_target(workload: str) -> Target | None:
-    official = OFFICIAL_TARGETS.get(workload)
-    return Target(official.metric, official.validation) if official else None
+    if not (official := OFFICIAL_TARGETS.get(workload)):
+        return None
+    return Target(official.metric, official.validation, HIGHER_IS_BETTER[official.metric])
 
 
 def base_of(workload: str) -> str:
@@ -61,21 +87,17 @@ class Suite:
 
     @classmethod
     def read(cls, path: Path) -> "Suite":
-        file, targets = Document.read(path), {}
-        for name, content in file.require("workloads", dict).items():
-            entry = Document(content, f"{path}, workload {name!r}")
-            metric = entry.require("target_metric_name", str)
-            if metric not in HIGHER_IS_BETTER:
-                raise InputError(f"{entry.where}: {unknown('metric', metric, HIGHER_IS_BETTER)}")
-            targets[name] = Target(metric, entry.require("validation_target_value", float))
-        scored, held_out = (
-            file.require("base_workloads", list),
-            file.get("held_out_workloads", list),
-        )
-        for name in (*scored, *(held_out or [])):
+        targets = {
+            name: Target.stored(each.metric, each.validation, each.higher_is_better, each.where)
+            for name, each in read_targets(path).items()
+        }
+        file = Document.read(path)
+        scored = file.require("base_workloads", list)
+        held_out = file.get("held_out_workloads", list) or []
+        for name in (*scored, *held_out):
             if not isinstance(name, str) or name not in targets:
                 raise InputError(f"{path} lists {name!r}, but 'workloads' has no target for it.")
-        return cls(tuple(sorted(set(scored))), tuple(sorted(set(held_out or []))), targets)
+        return cls(tuple(sorted(set(scored))), tuple(sorted(set(held_out))), targets)
 
     def as_json(self, version: str, step_hints: Mapping[str, int | None]) -> dict[str, Any]:
         return {
@@ -83,11 +105,7 @@ class Suite:
             "base_workloads": self.scored,
             "held_out_workloads": self.held_out,
             "workloads": {
-                name: {
-                    "target_metric_name": target.metric,
-                    "validation_target_value": target.value,
-                    "step_hint": step_hints[name],
-                }
+                name: target.as_json() | {"step_hint": step_hints[name]}
                 for name, target in self.targets.items()
                 if target.value is not None
             },

@@ -7,13 +7,13 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from algoperf.documents import Document
 from algoperf.errors import InputError
 from algoperf.scoring import curves
-from algoperf.scoring.layout import LAYOUT, Place, find_trials
+from algoperf.scoring.layout import LAYOUT, Place, find_trials, submission_name
 from algoperf.scoring.targets import Target, published_target
 from algoperf.workload.flavors import FLAVORS
 
@@ -63,12 +63,7 @@ class Setup:
 
     @property
     def optimizer(self) -> str | None:
-        """The last part of the path that says something, as `adam` in adam/jax/submission.py."""
-        parts = PurePosixPath((self.submission_path or "").removesuffix(".py")).parts
-        telling = [
-            part for part in parts if part not in ("submission", "jax", "pytorch", "..", "/")
-        ]
-        return self.algorithm or (telling[-1] if telling else None)
+        return self.algorithm or submission_name(self.submission_path or "")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -158,11 +153,11 @@ def _our_problem(
 ) -> Problem:
     record = result if result.content else metadata  # A trial that still runs has no result.
     if result.content:
-        target = Target(result.require("metric", str), result.get("target", float))
+        metric, value = result.require("metric", str), result.get("target", float)
         overrides = result.get("overrides", dict) or {}
     else:
         metric = metadata.require("workload.target_metric_name", str)
-        target = Target(metric, settings.get("target", float))
+        value = settings.get("target", float)
         given = flags.content.items()
         overrides = {k.removeprefix("config."): v for k, v in given if k.startswith("config.")}
     if (precision := record.get("precision", str)) not in (None, "float32"):
@@ -170,7 +165,7 @@ def _our_problem(
     if (flavor := record.require("flavor", str)) not in FLAVORS:
         raise InputError(f"{record.where} has the unknown flavor {flavor!r}. Upgrade algoperf.")
     return Problem(
-        target=target,
+        target=Target.stored(metric, value, metadata.get("higher_is_better", bool), metadata.where),
         scale=record.require("scale", str),
         flavor=flavor,
         data_origin=record.get("data_origin", str),

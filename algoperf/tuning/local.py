@@ -51,7 +51,7 @@ def run_locally(
     plans: Sequence[TrialPlan], slots: Sequence[Slot] = (Slot(),)
 ) -> list[result.Result | None]:
     """Returns a result for each plan, or None if it was refused, runs elsewhere or never began."""
-    pool = _Pool(slots, len(plans))
+    pool = _Pool(slots, plans)
     with on_stop_signal(pool.stop), ThreadPoolExecutor(len(slots)) as threads:
         try:
             return list(threads.map(pool.run, plans))
@@ -61,12 +61,13 @@ def run_locally(
 
 
 class _Pool:
-    def __init__(self, slots: Sequence[Slot], total: int) -> None:
+    def __init__(self, slots: Sequence[Slot], plans: Sequence[TrialPlan]) -> None:
         self._free = queue.SimpleQueue[Slot]()
         for slot in slots:
             self._free.put(slot)
         self._children: set[Child] = set()
-        self._is_stopping, self._total, self._ended = False, total, 0
+        self._is_stopping, self._total, self._ended = False, len(plans), 0
+        self._names_submission = len({plan.folder.parents[2] for plan in plans}) > 1
         self._saying = threading.Lock()
 
     def stop(self, number: int) -> None:
@@ -83,15 +84,18 @@ class _Pool:
         if (outcome := result.read_if_final(plan)) or self._is_stopping:
             self._count(None)
             return outcome
+        name = label(plan.folder)
+        if self._names_submission:
+            name = f"{plan.folder.parents[2].name}/{name}"
         try:
             outcome = run_trial(plan, self._in_a_slot)
         except TrialIsRunningError:
-            self._count(f"{label(plan.folder)}: left to the process that is running it.")
+            self._count(f"{name}: left to the process that is running it.")
         except InputError as error:
-            self._count(f"{label(plan.folder)}: refused: {error}")
+            self._count(f"{name}: refused: {error}")
         else:
             more = f" See {plan.folder / OUTPUT}" if outcome.status == "failed" else ""
-            self._count(f"{label(plan.folder)}: {outcome.verdict()}{more}")
+            self._count(f"{name}: {outcome.verdict()}{more}")
         return outcome
 
     def _count(self, line: str | None) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from algoperf import terminal
@@ -13,6 +13,7 @@ from algoperf.ranks.place import Place
 from algoperf.run.plan import TrialPlan
 from algoperf.run.process import in_fresh_process
 from algoperf.run.submission import Source, find_source
+from algoperf.scoring.layout import submission_name
 from algoperf.tuning.folders import Folders, first_stored_seed
 from algoperf.tuning.needs import Needs, find_needs
 from algoperf.tuning.planning import Draft
@@ -22,7 +23,6 @@ from algoperf.workload.registry import get_definition
 
 QUALIFICATION_SET = ("criteo1tb", "ogbg", "wmt")
 MAX_STUDIES = 1000
-UNTELLING_NAMES = ("submission", "jax", "pytorch")
 
 
 def scored_workloads(flavor: Flavor) -> list[str]:
@@ -30,10 +30,7 @@ def scored_workloads(flavor: Flavor) -> list[str]:
 
 
 def default_name(submission: str) -> str:
-    """The last part of the path that says something, as `adam` in adam/jax/submission.py."""
-    parts = PurePath(submission.removesuffix(".py")).parts
-    telling = [part for part in parts if part not in (*UNTELLING_NAMES, "..", "/")]
-    return telling[-1] if telling else "submission"
+    return submission_name(submission) or "submission"
 
 
 def data_dir_of(workload: str, root: Path | None) -> Path | None:

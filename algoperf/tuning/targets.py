@@ -14,6 +14,7 @@ from algoperf.errors import InputError, UnfinishedError
 from algoperf.run.plan import TrialPlan
 from algoperf.run.submission import find_source
 from algoperf.scoring.curves import FILE_NAMES, read_curve
+from algoperf.scoring.targets import Target
 from algoperf.tuning import local
 from algoperf.tuning.contender import Contender, run_to_the_end
 from algoperf.tuning.planning import describe_data
@@ -41,9 +42,9 @@ def best_of(plan: TrialPlan) -> Best:
     if not path.exists():  # It diverged at the first step.
         return Best(None, None)
     values = read_curve(path, definition.metric).values
-    if not len(finite := np.flatnonzero(np.isfinite(values))):
+    if (at := Target.of(definition).best(values)) is None:
         return Best(None, None)
-    at, test = max(finite, key=lambda index: merit(definition, values[index])), math.nan
+    test = math.nan
     if plan.store.examples["test"]:
         test = read_curve(path, definition.metric, "test").values[at]
     return Best(_rounded(values[at]), _rounded(test) if math.isfinite(test) else None)
@@ -149,8 +150,7 @@ def _set_target(
             f"have no finite {definition.metric}. See {plan.folder}"
         )
     return {
-        "target_metric_name": definition.metric,
-        "validation_target_value": target.validation,
+        **dataclasses.replace(Target.of(definition), value=target.validation).as_json(),
         "test_target_value": target.test,
         "step_hint": winner.usual_settings(definition.name).step_hint,
         "base": definition.base,

@@ -22,6 +22,7 @@ class SetTarget:
 
     where: str
     metric: str
+    higher_is_better: bool | None
     validation: float
     test: float | None
     scale: str | None
@@ -55,6 +56,7 @@ def read_targets(path: Path) -> dict[str, SetTarget]:
         targets[name] = SetTarget(
             where=f"the target of {name} in {path}",
             metric=entry.require("target_metric_name", str),
+            higher_is_better=entry.get("higher_is_better", bool),
             validation=entry.require("validation_target_value", float),
             test=entry.get("test_target_value", float),
             scale=entry.get("scale", str),

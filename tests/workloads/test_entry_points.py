@@ -7,10 +7,28 @@ import tomllib
 
 import pytest
 
+from algoperf.scoring.leaderboard import score
+from algoperf.scoring.targets import Suite
+from algoperf.scoring.trials import read_logs
 from algoperf.workload import registry
 from tests.support import ROOT, python
 
 EXAMPLE = ROOT / "examples" / "spirals"
+ERROR_RATE = """
+from dataclasses import replace
+from functools import partial
+
+from algoperf.workload.evaluation import MeanEvaluator, accuracy
+from spirals.definition import SPIRALS
+
+evaluator = partial(MeanEvaluator, lambda *arguments: ~accuracy(*arguments))
+DEFINITIONS = [
+    replace(
+        SPIRALS, name="errors", base="errors", metric="error_rate", higher_is_better=False,
+        evaluator=evaluator, mini=replace(SPIRALS.mini, target=0.4), mini_rows=12_800,
+    )
+]
+"""
 
 
 @pytest.fixture
@@ -38,6 +56,18 @@ def test_the_example_is_listed_and_reaches_its_target(install, cli, framework, t
     flags = "-w", "spirals", "-s", "nadamw", "-f", framework, "--rng_seed=0", "-e", "e"
     outcome = cli("run", *flags, "--experiment_dir", tmp_path, folder=tmp_path / "e")
     assert outcome.result["status"] == "reached" and outcome.result["steps_to_target"] > 20
+
+
+def test_a_metric_of_ones_own_gets_a_target_and_a_score(install, cli, framework, tmp_path):
+    install(errors="error_rate")
+    (tmp_path / "site" / "error_rate.py").write_text(ERROR_RATE)
+    flags = "-w", "errors", "-s", "nadamw", "-f", framework, "--experiment_dir", tmp_path / "runs"
+    targets = tmp_path / "targets.json"
+    assert cli("targets", *flags, "--trials=1", "--seeds=1", "--output", targets).code == 0
+    assert Suite.read(targets).targets["errors"].sign == -1
+    result = cli("run", *flags, "-e", "e", "--rng_seed=0", folder=tmp_path / "runs" / "e").result
+    assert result["steps_to_target"] > 1
+    assert score(read_logs([tmp_path / "runs"])).time("e", "errors") == result["rows_to_target"]
 
 
 def test_a_broken_package_is_named_and_spoils_nothing_else(install, cli):
