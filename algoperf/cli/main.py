@@ -1,6 +1,7 @@
 """The `algoperf` command: picks the subcommand, and turns bad input into exit code 2."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -35,7 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise unknown("command", command, COMMANDS)
-        return int(importlib.import_module(f"algoperf.cli.{command}").main(arguments))
+        code = int(importlib.import_module(f"algoperf.cli.{command}").main(arguments))
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # As in `algoperf list | head`. Python would flush once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) or error.filename else 1

@@ -64,13 +64,14 @@ def record(run: Runner, cell: Cell, seeds: int) -> Entry:
 def check(run: Runner, cell: Cell, entry: Entry) -> Finding:
     trial = run(cell, "seed_0", point_of(cell), 0)
     result, (logged,) = result_of(trial), read_logs([trial]).trials
-    steps, evaluated = result["steps_to_target"], logged.curve.steps
+    steps, evaluated = result.steps_to_target, logged.curve.steps
     period = max((b - a for a, b in itertools.pairwise(evaluated)), default=1)
     least, most = band([rows / entry.batch_size for rows in entry.values], period)
     found = "the target was missed" if steps is None else f"{steps:,} steps to target"
     detail = f"{found}; the reference's band is {max(least, 1):,.0f} to {most:,.0f}."
     holds = steps is not None and least <= steps <= most
     then = {"target": entry.fields.get("Target"), "batch_size": entry.batch_size}
-    for name in (name for name, value in then.items() if result[name] != value):
-        holds, detail = False, f"{detail} The {name} is {result[name]}, and was {then[name]}."
+    for name, value in then.items():
+        if (now := getattr(result, name)) != value:
+            holds, detail = False, f"{detail} The {name} is {now}, and was {value}."
     return Finding(cell, "convergence", "passed" if holds else "drifted", detail)

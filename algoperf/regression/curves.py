@@ -80,13 +80,13 @@ def record(run: Runner, cell: Cell, steps: int) -> Curve:
     for number, factor in enumerate(TWIN_FACTORS, 1):
         nudged = point | {"learning_rate": point["learning_rate"] * factor}
         twins.append(read_losses(_run(run, cell, f"twin_{number}", nudged, steps)))
-    return Curve.of(steps, result_of(trial)["data_fingerprint"], read_losses(trial), twins)
+    return Curve.of(steps, result_of(trial).data_fingerprint, read_losses(trial), twins)
 
 
 def check(run: Runner, cell: Cell, curve: Curve) -> Finding:
     trial = _run(run, cell, "curve", cell.default_point(), curve.steps)
     holds, detail = curve.compare(read_losses(trial))
-    if (data := result_of(trial)["data_fingerprint"]) != curve.data:
+    if (data := result_of(trial).data_fingerprint) != curve.data:
         detail += f" The data differs too: {data}, not {curve.data}."
     return Finding(cell, "curve", "passed" if holds else "drifted", detail)
 

@@ -1,7 +1,6 @@
 """The runs of a regression. Each is an ordinary `algoperf run`, in a process of its own."""
 
 import dataclasses
-import json
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Any
 
 from algoperf.files import write_json
 from algoperf.run.algorithms import Algorithm
+from algoperf.run.result import Result
 from algoperf.run.submission import Source
 from algoperf.workload.flavors import V1_0
 from algoperf.workload.registry import get_definition
@@ -59,7 +59,7 @@ class Runner:
         home = self.folder / name
         stem = home / f".{cell.workload}_{cell.source.framework}"
         trial = home / stem.name.removeprefix(".") / "trial_1"
-        if self.resume and _has_ended(trial):
+        if self.resume and (stored := Result.read(trial)) and stored.is_final:
             return trial
         home.mkdir(parents=True, exist_ok=True)
         write_json(stem.with_suffix(".json"), [dict(point)])
@@ -85,10 +85,7 @@ class Runner:
         return trial
 
 
-def _has_ended(trial: Path) -> bool:
-    has_result = (trial / "result.json").exists()
-    return has_result and result_of(trial)["status"] not in ("failed", "interrupted")
-
-
-def result_of(trial: Path) -> dict[str, Any]:
-    return dict(json.loads((trial / "result.json").read_bytes()))
+def result_of(trial: Path) -> Result:
+    if (result := Result.read(trial)) is None:
+        raise RunError(f"{trial} has no result.")
+    return result

@@ -50,7 +50,7 @@ def _attempt(trial: Trial) -> tuple[Result, bool]:
             trial.clock.stop()
         stopped_by = "signal" if isinstance(cause, KeyboardInterrupt) else "error"
         if memory.is_out_of_memory(cause):
-            error, is_batch_too_large = _out_of_memory(trial), not trial.is_evaluating
+            error, is_batch_too_large = _out_of_memory(trial), trial.activity == "training"
         elif stopped_by == "error":
             error = describe(cause)
             print(trace_of(cause), end="", file=sys.stderr, flush=True)
@@ -64,7 +64,9 @@ def _attempt(trial: Trial) -> tuple[Result, bool]:
 
 def _out_of_memory(trial: Trial) -> str:
     settings = trial.plan.settings
-    if trial.is_evaluating:
+    if trial.activity == "saving":
+        return "out of memory while saving a checkpoint. Free some, or pass --nosave_checkpoints."
+    if trial.activity == "evaluating":
         return (
             f"out of memory while evaluating {settings.eval_batch_size:,} rows at once. Pass a "
             "smaller --config.eval_batch_size, which does not change the result."

@@ -5,7 +5,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from algoperf import spec, terminal
 from algoperf.backend import load_backend
@@ -39,7 +39,8 @@ class Trial:
         self.display: Display | None = None
         self._budget, self._counts_steps = plan.budget, plan.counts_steps
         self._last_step = math.inf if (limit := plan.options.max_global_steps) is None else limit
-        self._has_signal = self._is_interrupted = self.is_evaluating = False
+        self._has_signal = self._is_interrupted = False
+        self.activity: Literal["training", "evaluating", "saving"] = "training"
         self._time_to_beat = math.inf
 
     def interrupt(self, signal_number: int) -> None:
@@ -216,9 +217,9 @@ class Trial:
         tally, workload, learner = self.tally, self.workload, self.learner
         step, seconds, size = tally.global_step, self.clock.seconds, workload.eval_batch_size
         with self._counting("eval_seconds"), self._keeping_compiled():
-            self.is_evaluating = True
+            self.activity = "evaluating"
             metrics = workload.eval_model(size, learner.params, learner.model_state)
-            self.is_evaluating = False
+            self.activity = "training"
         with self._counting("logging_seconds"):
             metrics, unix_time = self.ranks.first((metrics, time.time()))
             tally.count_evaluation(workload, metrics, seconds, unix_time)
@@ -254,7 +255,9 @@ class Trial:
         if self._saver.lacks(self.tally):
             with self._counting("logging_seconds"):
                 rows = self.records.commit() if self.records else (0, 0)
+                self.activity = "saving"
                 self._saver.save(self.tally, rows, is_stopgap=is_stopgap)
+                self.activity = "training"
 
     def result(self, stopped_by: Stop, error: str | None) -> Result:
         tally, steps = self.tally, self.tally.steps_to_target

@@ -1,6 +1,9 @@
 """Flags, bad input, and loading submissions."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -35,6 +38,15 @@ def test_every_official_flag_is_known():
 
 def test_help_imports_nothing_heavy():
     assert not imports_of("--help") & {"numpy", "jax", "torch", "rich"}
+
+
+def test_a_reader_that_has_left_is_no_error_to_report():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = sys.executable, "-m", "algoperf", "list"
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=ROOT)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
 
 
 def test_a_run_imports_only_its_own_framework(run_flags, framework):

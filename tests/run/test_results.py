@@ -110,19 +110,19 @@ def test_failed_trials_are_recorded_and_the_study_goes_on(run, submit, tmp_path)
     assert outcome.code == 1 and f'File "{path}"' in outcome.err
 
 
-@pytest.mark.parametrize("where", ["evaluation", "save"])
+@pytest.mark.parametrize("where", ["evaluating", "saving"])
 def test_an_error_off_the_clock_fails_the_trial(run, submit, stage, monkeypatch, where):
     def fail(*arguments):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr(*((stage, "bleu") if where == "evaluation" else (checkpoint, "save")), fail)
+    monkeypatch.setattr(*((stage, "bleu") if where == "evaluating" else (checkpoint, "save")), fail)
     outcome = run(submit(), *TWENTY_STEPS)
     assert (outcome.code, outcome.result["status"], outcome.result["global_step"]) == (
         1,
         "failed",
         1,
     )
-    assert "out of memory" in outcome.out
+    assert f"out of memory while {where}" in outcome.out
 
 
 def test_a_submission_learns_nothing_about_the_test_split(run, submit, stage):
