@@ -1,5 +1,6 @@
 """`algoperf study`."""
 
+import shlex
 from collections.abc import Sequence
 
 from algoperf.cli import trial_flags
@@ -91,4 +92,7 @@ def main(arguments: Sequence[str]) -> int:
     slots = local.share_out(f["parallel"] or 1, study.gpus)
     results = local.run_locally(plan_study(study), slots)
     terminal.say(overview.status(study))
-    return 0 if all(each and each.is_final for each in results) else 1
+    if not all(each and each.is_final for each in results):
+        return 1
+    terminal.say(f"For a report: algoperf report {shlex.quote(str(study.folder))}")
+    return 0

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 def define_submission(f: Flags) -> None:
-    f.string("submission_path s", None, "A shipped algorithm's name, or any .py file.")
+    f.string(
+        "submission_path s", None, "A shipped algorithm, a .py file, or submission.py's folder."
+    )
     f.choice("framework f", None, ["jax", "pytorch"], "Default: the file's; for a name, JAX.")
     f.choice("scale", None, ["mini", "full"], "Default: the data's; mini without --data_dir.")
     f.choice("flavor", "v1.0", list(FLAVORS), "The version of the rules.")

@@ -72,10 +72,16 @@ def find_source(name_or_path: str, framework: str | None) -> Source:
         path = shipped[name_or_path].submission(framework or backend.default_framework())
     else:
         path = Path(name_or_path).expanduser().resolve()
+        if (path / "submission.py").is_file():
+            path /= "submission.py"
     if not path.is_file() or path.suffix != ".py":
         if name_or_path.isidentifier() and not path.exists():
             raise unknown("algorithm", name_or_path, [*shipped, "or the path of a .py file"])
-        problem = "is not a .py file" if path.exists() else "does not exist"
+        problem = (
+            "is neither a .py file nor a folder with submission.py"
+            if path.exists()
+            else "does not exist"
+        )
         raise InputError(f"--submission_path {name_or_path} {problem}.")
     framework = _framework(path, framework)
     backend.require(framework)

@@ -33,7 +33,7 @@ MARKS = {
     "not started": ".",
 }
 BYTES_PER_PARAMETER = 3 * 4  # In a checkpoint: the weights and Adam's two moments, in float32.
-MINI_TRIAL_SECONDS = 120  # Until one has been run. Roughly what two CPU cores take.
+MINI_TRIAL_SECONDS = 40  # Until one has been run. Roughly the mean of the nine on a CPU.
 
 
 def status(study: Study) -> str:

@@ -81,6 +81,7 @@ def test_list_names_workloads_algorithms_and_flavors(cli):
         (["-w", "wnt"], ["'wnt'", "wmt_post_ln"]),
         (["-s", "shampo"], ["'shampo'", "shampoo", "nadamw"]),
         (["-s", "no/such.py"], ["no/such.py", "does not exist"]),
+        (["-s", str(ROOT / "docs")], ["docs", "folder with submission.py"]),
         (["-f", "keras"], ["framework", "pytorch"]),
         (["--data_dir=nowhere"], ["nowhere", "algoperf prepare wmt"]),
         (["--data_dir=."], ["no prepared data", "algoperf prepare wmt"]),
