@@ -17,10 +17,12 @@ class Config(SpeechConfig):
     activation: str = "swish"
     attention_temperature: float = 1.0  # It scales attention's result, not its scores.
     norm_after_block: bool = True
+    input_scale: float = 1.0  # Of the subsampled sound, before positions are added to it.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_limits(self, heads=(1, 256), layers=(1, 256), attention_temperature=(0, 100))
+        check_limits(self, input_scale=(0, 1000))
         check_choice(self, "activation", "swish", "gelu")
         if self.width % self.heads:
             raise InputError("model.width must be a multiple of model.heads.")

@@ -7,7 +7,9 @@ from workloads.speech.definition import recogniser
 CONFORMER = recogniser(
     "librispeech_conformer",
     full=Config(),
-    mini=Config(**MINI, heads=2, layers=1),
+    # One block hears too little of a word to choose its first piece, and the WER then jumps about.
+    mini=Config(**MINI, width=48, heads=2, layers=2, input_scale=7.0),
+    mini_rows=8000,
 )
 
 DEFINITIONS = (

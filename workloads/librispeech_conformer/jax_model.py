@@ -91,7 +91,7 @@ class Model(Layer):
         c = self.config
         x, valid = Subsample(c)(batch, dropout)
         angles = np.arange(x.shape[1], dtype=np.float32)[:, None] * c.position_speeds()
-        x = dropout(x + np.concatenate([np.sin(angles), np.cos(angles)], 1))
+        x = dropout(x * c.input_scale + np.concatenate([np.sin(angles), np.cos(angles)], 1))
         for _ in range(c.layers):
             x = ConformerBlock(c)(x, valid, dropout)
         return Dense(c.vocab_size)(LayerNorm()(x)), 1 - valid[..., 0]

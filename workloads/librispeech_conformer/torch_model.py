@@ -94,11 +94,12 @@ class Positions(nn.Module):
 
     def __init__(self, c: Config) -> None:
         super().__init__()
+        self.input_scale = c.input_scale
         self.register_buffer("inv_timescales", torch.from_numpy(c.position_speeds()))
 
     def forward(self, x: Tensor) -> Tensor:
         angles = torch.arange(x.shape[1], device=x.device)[:, None] * self.inv_timescales
-        return x + torch.cat([angles.sin(), angles.cos()], 1)
+        return torch.add(torch.cat([angles.sin(), angles.cos()], 1), x, alpha=self.input_scale)
 
 
 class ConformerSubsample(Subsample):

@@ -9,7 +9,8 @@ from workloads.speech.definition import recogniser
 DEEPSPEECH = recogniser(
     "librispeech_deepspeech",
     full=Config(),
-    mini=Config(**MINI, lstm_layers=2, dense_layers=1),
+    mini=Config(**MINI, width=64, lstm_layers=2, dense_layers=1),
+    mini_rows=9600,
 )
 OTHER_NORM = DEEPSPEECH.variant(
     "norm_and_spec_aug", batch_norm=False, frequency_masks=4, time_masks=15

@@ -30,7 +30,6 @@ class SpeechConfig:
 
 MINI: dict[str, Any] = {
     "vocab_size": 32,
-    "width": 64,
     "channels": 16,
     "batch_norm_momentum": 0.95,  # At 0.999 the running statistics lag by a whole mini run.
     "time_masks": 2,

@@ -7,7 +7,7 @@ from workloads.speech.config import SpeechConfig
 from workloads.speech.evaluation import Evaluator
 
 
-def recogniser(name: str, *, full: SpeechConfig, mini: SpeechConfig) -> Definition:
+def recogniser(name: str, *, full: SpeechConfig, mini: SpeechConfig, mini_rows: int) -> Definition:
     return Definition(
         name=name,
         base=name,
@@ -21,5 +21,5 @@ def recogniser(name: str, *, full: SpeechConfig, mini: SpeechConfig) -> Definiti
         evaluator=Evaluator,
         full=Scale(full, baseline_batch_size=256, eval_batch_size=256, eval_train_examples=5376),
         mini=Scale(mini, baseline_batch_size=8, eval_batch_size=32, eval_train_examples=32),
-        mini_rows=9600,
+        mini_rows=mini_rows,
     )
