@@ -117,6 +117,8 @@ def print_tables(results: dict[str, Any]) -> None:
         (low, low_sd), *_, (high, high_sd) = sorted(spreads)
         cells = [f"{mean:.4g} ± {deviation:.1g}" for mean, deviation in spreads]
         values.append([f"`{workload}`", *cells, f"{(high - low) / max(low_sd, high_sd):.1f}"])
+    judged = [[run.hit is not None for run in board.runs[name]] for name in names]
+    times.append(["Hits", *(f"{sum(hits)} of {len(hits)}" for hits in judged)])
     times.append(["Score", *(f"{board.scores[name]:.2f}" for name in names)])
     print_table(["Workload", *ALGORITHMS], times)
     print_table(["Workload", *ALGORITHMS, "Gap"], values)

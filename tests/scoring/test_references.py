@@ -7,11 +7,10 @@ import pytest
 
 from algoperf.scoring import references
 from algoperf.workload.flavors import V1_0
+from algoperf.workload.official_targets import OFFICIAL_TARGETS
 from algoperf.workload.registry import MINI_TARGETS, get_definition
 from tests.scoring.logs import BATCH_SIZE, ours
 from tests.scoring.test_report import report
-
-SHIPPED = sorted(references.FOLDER.glob("*.json"))
 
 
 @pytest.fixture
@@ -62,10 +61,11 @@ def test_another_problem_is_not_set_against_them(tmp_path, changes, flags):
     assert "reference algorithms" not in report(tmp_path, tmp_path / "logs", *flags).text
 
 
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
-def test_shipped_results_are_whole_and_of_the_present_problem(path):
-    results, definition = references.read_results(path.stem), get_definition(path.stem)
-    target = json.loads(MINI_TARGETS.read_bytes())["workloads"][path.stem]
+@pytest.mark.parametrize("workload", V1_0.budgets)
+def test_shipped_results_are_whole_and_of_the_present_problem(workload):
+    results, definition = references.read_results(workload), get_definition(workload)
+    target = json.loads(MINI_TARGETS.read_bytes())["workloads"][workload]
+    assert results["format_version"] == references.FORMAT_VERSION
     assert results["data_fingerprint"] == target["data_fingerprint"]
     assert len(results["algorithms"]) == 5
     for found in results["algorithms"].values():
@@ -75,7 +75,7 @@ def test_shipped_results_are_whole_and_of_the_present_problem(path):
 
 def test_shipped_targets_follow_from_the_runs_beside_them():
     entries = json.loads(MINI_TARGETS.read_bytes())["workloads"]
-    for name in V1_0.budgets:
+    for name in OFFICIAL_TARGETS:
         entry, definition = entries[name], get_definition(name)
         assert len(entry["trials"]) >= 10 and len(entry["seeds"]) >= 5
         assert definition.mini.target == statistics.median(x["validation"] for x in entry["seeds"])
