@@ -126,7 +126,8 @@ def test_seconds_of_different_machines_are_not_drawn_together(root, tmp_path):
     ours(root, "b", 200, meta={"cpu_model_name": "6502"})
     page = report(tmp_path, root)
     assert [name for name in page.images if "curves" in name] == [
-        "Validation curves of wmt against steps"
+        "Validation curves of wmt, with the reference algorithms'",  # Against examples.
+        "Validation curves of wmt against steps",
     ]
     assert "fewer than 3 studies that cannot be told from luck" in page.text
 

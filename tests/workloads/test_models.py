@@ -147,7 +147,7 @@ def test_speech_obeys_the_mode_and_each_switch(framework):
     assert abs(trained - augmented).max() > 0.01 < abs(trained - evaluated).max()
     assert not unchanged.any()
     again, updated = forward(TRAIN, True, seed=1)
-    assert again == pytest.approx(trained, abs=1e-5) and updated.shape == (64,) and updated.all()
+    assert again == pytest.approx(trained, abs=1e-5) and updated.shape == (48,) and updated.all()
     assert not hasattr(algoperf.get_workload("ogbg", framework), "use_specaug")
 
 
