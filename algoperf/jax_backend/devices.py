@@ -14,6 +14,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+# On a CPU a queued step already holds its activations. That doubles the memory, and the fresh pages
+# slow a full-size step by a third or more. It has no effect on a GPU, or once JAX has been used.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
 
 @functools.cache
 def mesh() -> Mesh:

@@ -1,6 +1,7 @@
 """What is on the clock, and when evaluations and the budget's end come."""
 
 import itertools
+import re
 import threading
 import time
 
@@ -9,8 +10,10 @@ import pytest
 from algoperf.data.stream import PREFETCH, Stream
 from algoperf.run import checkpoint
 from algoperf.run.clock import Clock
+from tests.support import python
 
 TIMED = ["--scale=full", "--config.budget=10.5", "--config.eval_period=3", "--config.target=50"]
+ONE_CPU = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": ""}
 ONE_SECOND_STEPS = """
     import stage
 
@@ -50,25 +53,42 @@ def test_only_compiling_on_the_clock_is_reported():
 
 
 @pytest.mark.parametrize("function", ["update_params", "prepare_for_eval"])
-def test_asynchronous_jax_work_is_done_before_the_clock_stops(run, submit, stage, function):
+def test_asynchronous_jax_work_is_done_before_the_clock_stops(submit, function, tmp_path):
     path = submit(f"""
-        import jax, jax.numpy as jnp, stage
+        import jax, jax.numpy as jnp
 
         slow = jax.jit(lambda x: jax.lax.fori_loop(0, 300, lambda _, y: jnp.tanh(y @ x), x))
 
         class Opaque:
             pass
 
-        def {function}(current_param_container, **others):
+        def {function}(workload, current_param_container, **others):
             state = Opaque()
             state.array = slow(jnp.ones((300, 300)))
-            stage.seen.append(state.array)
+            print("queued, ready:", state.array.is_ready())
+
+            def all_finite(params):  # The first thing that is done off the clock.
+                print("stopped, ready:", state.array.is_ready())
+                return True
+
+            workload.backend.all_finite = all_finite
             return state, current_param_container, None
     """)
-    ready = []
-    stage.bleu = lambda step: (ready.append(stage.seen[-1].is_ready()), (0.0, 0.0))[1]
-    assert run(path, "-m", 2, framework="jax").code == 0
-    assert ready == [True, True]
+    # If JAX is used before algoperf is, a CPU queues its work as a GPU does.
+    program = "import jax; jax.devices(); from algoperf.cli.main import main; main()"
+    flags = "run", "-w", "mnist", "-f", "jax", "-s", path, "-m", 2, "--nosave_checkpoints"
+    done = python("-c", program, *flags, cwd=tmp_path, env=ONE_CPU)
+    assert "queued, ready: False" in done.stdout, done.stderr
+    assert re.findall("stopped, ready: (.*)", done.stdout) == ["True", "True"]
+
+
+def test_jax_on_a_cpu_holds_one_step_at_a_time():
+    program = """
+import algoperf.jax_backend.backend, jax, jax.numpy as jnp
+slow = jax.jit(lambda x: jax.lax.fori_loop(0, 300, lambda _, y: jnp.tanh(y @ x), x))
+print(slow(jnp.ones((300, 300))).is_ready())
+"""
+    assert python("-c", program, env=ONE_CPU).stdout == "True\n"
 
 
 def test_a_step_back_of_the_system_time_changes_nothing(run, submit, monkeypatch):
