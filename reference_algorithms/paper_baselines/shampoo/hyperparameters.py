@@ -78,11 +78,11 @@ class Hyperparameters(StepOptions):
 
     @classmethod
     def default(cls, step_hint: int) -> Self:
-        """A short run needs a higher rate, and a small model no more dropout than its own."""
+        """A short run needs a higher rate, and is over before dropout pays off."""
         if step_hint >= SHORT_RUN:
             return cls()
         factor = min(math.sqrt(SHORT_RUN / step_hint), MOST_RATE_FACTOR)
-        return cls(learning_rate=factor * cls.learning_rate, dropout_rate=None)
+        return cls(learning_rate=factor * cls.learning_rate, dropout_rate=0.0)
 
     def fitted(self, step_hint: int) -> Self:
         """Fills in what was left open. A run of the official length gets the published values."""
