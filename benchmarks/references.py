@@ -24,7 +24,7 @@ from algoperf.scoring import references
 from algoperf.scoring.curves import Curve
 from algoperf.scoring.leaderboard import Leaderboard, score
 from algoperf.scoring.targets import Target
-from algoperf.scoring.times import Run
+from algoperf.scoring.times import Entry, Run
 from algoperf.scoring.trials import Logs, Problem, read_logs
 from algoperf.tuning import local
 from algoperf.tuning.contender import Contender, run_to_the_end
@@ -40,16 +40,13 @@ def target_of(workload: str) -> Target:
     return Target.of(get_definition(workload))
 
 
-def curves(plans: Sequence[TrialPlan], slots: Sequence[local.Slot]) -> list[Curve]:
+def run_study(plans: Sequence[TrialPlan], slots: Sequence[local.Slot]) -> Entry:
+    """The trials have no target, so that they spend their budget. They are judged afterwards."""
     run_to_the_end(plans, slots)
-    return [read_logs([plan.folder]).trials[0].curve for plan in plans]
-
-
-def rank(target: Target, curve: Curve) -> tuple[float, float]:
-    """As in a study: hits by their step, and misses by how close they came."""
-    hit, best = target.first_hit(curve.values), target.best(curve.values)
-    value = -math.inf if best is None else target.sign * curve.values[best]
-    return math.inf if hit is None else curve.steps[hit], -value
+    workload = plans[0].workload
+    logs = read_logs([plan.folder for plan in plans], targets={workload: target_of(workload)})
+    [entry] = score(logs).entries.values()
+    return entry
 
 
 def stored(curve: Curve) -> list[float | None]:
@@ -60,9 +57,10 @@ def record(workload: str, contenders: Sequence[Contender], slots: Sequence[local
     algorithms = {}
     for each in contenders:
         plans = each.search(workload, {"target": None, "test_target": None})
-        tried = curves(plans, slots)
-        best = min(range(len(tried)), key=lambda index: rank(target_of(workload), tried[index]))
-        again = curves(each.reruns(plans[best], MORE_SEEDS), slots)
+        search = run_study(plans, slots)
+        best = search.runs.index(search.chosen[0])
+        seeds = run_study(each.reruns(plans[best], MORE_SEEDS), slots)
+        tried, again = ([run.trial.curve for run in entry.runs] for entry in (search, seeds))
         algorithms[each.name] = {
             "batch_size": plans[0].settings.batch_size,
             "steps": max((x.steps for x in tried + again), key=len).astype(int).tolist(),
