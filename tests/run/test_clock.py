@@ -75,10 +75,11 @@ def test_asynchronous_jax_work_is_done_before_the_clock_stops(submit, function, 
             return state, current_param_container, None
     """)
     # If JAX is used before algoperf is, a CPU queues its work as a GPU does.
-    program = "import jax; jax.devices(); from algoperf.cli.main import main; main()"
+    program = "import jax; jax.devices(); from algoperf.cli.main import main; exit(main())"
     flags = "run", "-w", "mnist", "-f", "jax", "-s", path, "-m", 2, "--nosave_checkpoints"
     done = python("-c", program, *flags, cwd=tmp_path, env=ONE_CPU)
-    assert "queued, ready: False" in done.stdout, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "queued, ready: False" in done.stdout
     assert re.findall("stopped, ready: (.*)", done.stdout) == ["True", "True"]
 
 
